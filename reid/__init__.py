@@ -1,0 +1,1 @@
+"""Crops in, vectors out. Knows no video and no database."""

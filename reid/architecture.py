@@ -1,0 +1,18 @@
+"""The shape of a CCLM network, which travels with its weights."""
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+
+class Architecture(BaseModel):
+    """Everything needed to rebuild a network. Importing it does not import torch."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    backbone: str
+    """A timm ResNet or MobileNetV3, with the tag of its ImageNet weights."""
+    height: PositiveInt
+    width: PositiveInt
+    pyramid_width: PositiveInt
+    """Channels of the two finer pyramid levels. The coarsest has twice as many."""
+    dimensions: PositiveInt
+    """Length of the stored vector."""

@@ -1,0 +1,87 @@
+"""OpenVINO as a runner, for CPUs."""
+
+import hashlib
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+from filelock import FileLock
+
+from reid.crops import Floats, Pixels
+from reid.runtime.contract import Network, Options
+
+CONVERSION_VERSION = 1
+"""Raise this when conversion changes, so that cached models are made again."""
+
+SHAPES_KEPT = 4
+CPU_SETTINGS = {
+    # One core per call, and calls side by side: small networks scale poorly across cores.
+    "PERFORMANCE_HINT": "THROUGHPUT",
+    "ENABLE_CPU_PINNING": False,
+    # Some CPUs default to bfloat16, which would blur box coordinates.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
+
+
+class OpenVinoRunner:
+    def __init__(self, network: Network, options: Options) -> None:
+        self._core = ov.Core()
+        self._model = self._core.read_model(_converted(network, options))
+        is_int8 = any(op.get_type_name() == "FakeQuantize" for op in self._model.get_ops())
+        self.description = f"OpenVINO on the CPU, {'int8' if is_int8 else 'float32'}"
+        self._batch_sizes = network.cpu_batch_sizes
+        self.batch_size = self._batch_sizes[0]
+        self.parallel_calls: int = self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        self._compile = lru_cache(SHAPES_KEPT)(
+            lambda shape: compile_fixed(self._core, self._model, shape, self.parallel_calls)
+        )
+        self._compiling = threading.Lock()
+
+    def prepare(self, height: int, width: int) -> None:
+        for count in self._batch_sizes:
+            self._compiled_for((count, height, width, 3))
+
+    def __call__(self, images: Pixels) -> Floats:
+        requests = []
+        while len(images):
+            count = next(size for size in self._batch_sizes if size <= len(images))
+            batch, images = images[:count], images[count:]
+            requests.append(self._compiled_for(batch.shape).create_infer_request())
+            requests[-1].start_async(batch, share_inputs=True)
+        for request in requests:
+            request.wait()
+        return np.concatenate([request.get_output_tensor().data for request in requests])
+
+    def _compiled_for(self, shape: tuple[int, ...]) -> ov.CompiledModel:
+        with self._compiling:
+            return self._compile(shape)
+
+
+def compile_fixed(
+    core: ov.Core, model: ov.Model, shape: tuple[int, ...], streams: int
+) -> ov.CompiledModel:
+    """Dynamic shapes are slower, and can crash int8 models on processors with AMX."""
+    fixed = model.clone()
+    fixed.reshape(list(shape))
+    return core.compile_model(fixed, "CPU", CPU_SETTINGS | {"NUM_STREAMS": streams})
+
+
+def _converted(network: Network, options: Options) -> Path:
+    identity = f"{network.fingerprint} {ov.get_version()} {CONVERSION_VERSION}"
+    folder = options.cache_folder / "openvino" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    path = folder / "model.xml"
+    if not path.exists():
+        options.report(f"Preparing {network.name} for this computer. This happens once.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not path.exists():
+                from reid.runtime.conversion import convert
+
+                unfinished = folder / "unfinished.xml"
+                ov.save_model(convert(network), unfinished, compress_to_fp16=False)
+                # The description comes last, so that its presence means a whole model.
+                unfinished.with_suffix(".bin").replace(path.with_suffix(".bin"))
+                unfinished.replace(path)
+    return path

@@ -1,0 +1,46 @@
+"""All training crops, held in memory, and the batches drawn from them."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reid.architecture import Architecture
+from reid.crops import resize
+from reid.datasets import LabelledCrop, list_crops
+from reid.errors import ModelError
+from reid.photos import read_photo
+from reid.training.recipe import Recipe
+
+
+class Corpus:
+    def __init__(self, recipe: Recipe, data_folder: Path, device: torch.device) -> None:
+        crops: list[LabelledCrop] = []
+        indices_by_person: dict[tuple[Path, str], list[int]] = {}
+        for source in recipe.sets:
+            for crop in list_crops(data_folder / source.folder, source.layout)[:: source.every]:
+                indices_by_person.setdefault((source.folder, crop.person), []).append(len(crops))
+                crops.append(crop)
+        if len(indices_by_person) < recipe.schedule.people_per_batch:
+            raise ModelError("The training sets hold fewer people than one batch needs.")
+        self.images = read_images(crops, recipe.architecture).to(device)
+        self.people = [torch.tensor(indices) for indices in indices_by_person.values()]
+        self._crop_counts = torch.tensor([float(len(indices)) for indices in self.people])
+
+    def draw(self, people: int, crops_each: int) -> tuple[Tensor, Tensor]:
+        """Return float images and their person numbers. People with more crops come up more."""
+        drawn = torch.multinomial(self._crop_counts, people)
+        indices = []
+        for person in drawn.tolist():
+            own = self.people[person]
+            indices.append(own[torch.randperm(len(own))].repeat(crops_each)[:crops_each])
+        labels = drawn.repeat_interleave(crops_each).to(self.images.device)
+        return self.images[torch.cat(indices)].float(), labels
+
+
+def read_images(crops: list[LabelledCrop], architecture: Architecture) -> Tensor:
+    """Return `(count, 3, height, width)` bytes."""
+    size = architecture.height, architecture.width
+    images = np.stack([resize(read_photo(crop.path), *size) for crop in crops])
+    return torch.from_numpy(images).permute(0, 3, 1, 2)

@@ -1,0 +1,23 @@
+"""Losses over `(batch, dimensions)` unit vectors and `(batch,)` person numbers."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def cosine_softmax(
+    vectors: Tensor, people: Tensor, centres: Tensor, scale: float, margin: float, smoothing: float
+) -> Tensor:
+    """Classify by cosine to each person's learnt centre, with a handicap on the right one."""
+    cosines = vectors @ functional.normalize(centres).T
+    logits = scale * (cosines - margin * functional.one_hot(people, len(centres)))
+    return functional.cross_entropy(logits, people, label_smoothing=smoothing)
+
+
+def batch_hard_triplet(vectors: Tensor, people: Tensor, margin: float) -> Tensor:
+    """Keep each crop's farthest match closer than its nearest stranger, by a margin."""
+    distances = (2 - 2 * vectors @ vectors.T).clamp_min(1e-12).sqrt()
+    same = people[:, None] == people[None]
+    farthest_match = distances.masked_fill(~same, 0).amax(1)
+    nearest_stranger = distances.masked_fill(same, torch.inf).amin(1)
+    return (margin + farthest_match - nearest_stranger).relu().mean()
