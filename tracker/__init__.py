@@ -1,0 +1,1 @@
+"""Video in, sightings out. Knows no database and no UI."""

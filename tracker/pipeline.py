@@ -1,0 +1,132 @@
+"""Frames in, sightings out, with decoding, detection and association running side by side."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from reid.crops import Floats, Pixels
+from reid.encoder import Encoder
+from tracker.association import Associator, DeepSortAssociator
+from tracker.boxes import cut
+from tracker.crop_choice import CropChoice, view_quality
+from tracker.detection.detector import Detections, Detector
+from tracker.prefetch import prefetch
+from tracker.sightings import BOX, Sighting
+from tracker.video import VideoFile, sample
+
+CONTINUE_SCORE_SHARE = 0.5
+"""A detection this much less sure than one that starts a track may still continue one."""
+MIN_DETECTIONS = 3
+LONGEST_SIGHTING_SECONDS = 600
+"""Someone who stays longer gets a new sighting, which keeps memory flat."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    frames_per_second: float
+    min_score: float
+    memory_seconds: float
+
+
+@dataclass(frozen=True)
+class Picture:
+    number: int
+    seconds: float
+    pixels: Pixels
+
+
+@dataclass
+class _Track:
+    boxes: list[tuple[float, int, Floats]] = field(default_factory=list)
+    choice: CropChoice = field(default_factory=CropChoice)
+
+
+class _FrameVectors:
+    """Embeds a frame's detections when they are asked for, and none of them twice."""
+
+    def __init__(self, encoder: Encoder, pixels: Pixels, detections: Detections) -> None:
+        self.crops = [cut(pixels, xyxy) for xyxy in detections.xyxy]
+        self._encoder = encoder
+        self._known: dict[int, Floats] = {}
+
+    def __call__(self, indices: list[int]) -> Floats:
+        missing = [index for index in indices if index not in self._known]
+        vectors = self._encoder.embed([self.crops[index] for index in missing])
+        self._known.update(zip(missing, vectors, strict=True))
+        return np.array([self._known[index] for index in indices], np.float32)
+
+
+class SightingBuilder:
+    """Follows one camera's detections, and hands over each sighting as it ends."""
+
+    def __init__(self, encoder: Encoder, associator: Associator) -> None:
+        self._encoder, self._associator = encoder, associator
+        self._tracks: dict[int, _Track] = {}
+
+    def update(self, picture: Picture, detections: Detections) -> list[Sighting]:
+        seconds = picture.seconds
+        vectors = _FrameVectors(self._encoder, picture.pixels, detections)
+        live = self._associator.update(seconds, detections, vectors)
+        ended = [
+            track_id
+            for track_id, track in self._tracks.items()
+            if track_id not in live or seconds - track.boxes[0][0] >= LONGEST_SIGHTING_SECONDS
+        ]
+        sightings = self._end(ended)
+
+        views = view_quality(detections, *picture.pixels.shape[:2]).tolist()
+        wanted: dict[int, CropChoice] = {}
+        for track_id, index in live.items():
+            if index is not None:
+                track = self._tracks.setdefault(track_id, _Track())
+                track.boxes.append((seconds, picture.number, detections.xyxy[index]))
+                if track.choice.wants(seconds, views[index]):
+                    wanted[index] = track.choice
+        for (index, choice), vector in zip(wanted.items(), vectors(list(wanted)), strict=True):
+            choice.offer(seconds, views[index], vectors.crops[index], vector)
+        return sightings
+
+    def finish(self) -> list[Sighting]:
+        return self._end(list(self._tracks))
+
+    def _end(self, track_ids: list[int]) -> list[Sighting]:
+        return [
+            Sighting(np.array(track.boxes, BOX), track.choice.crops)
+            for track in map(self._tracks.pop, track_ids)
+            if len(track.boxes) >= MIN_DETECTIONS
+        ]
+
+
+def track(
+    pictures: Iterator[Picture], detector: Detector, encoder: Encoder, tuning: Tuning
+) -> Generator[tuple[float, list[Sighting]]]:
+    """Yield, for each picture, its time and the sightings that have just ended."""
+    associator = DeepSortAssociator(
+        encoder.model.card.thresholds.possible, tuning.min_score, tuning.memory_seconds
+    )
+    builder = SightingBuilder(encoder, associator)
+    runner, min_score, seconds = detector.runner, tuning.min_score * CONTINUE_SCORE_SHARE, 0.0
+
+    def submit() -> Iterator[tuple[list[Picture], Future[list[Detections]]]]:
+        while batch := list(islice(pictures, runner.batch_size)):
+            yield batch, pool.submit(detector.detect, [p.pixels for p in batch], min_score)
+
+    with (
+        ThreadPoolExecutor(runner.parallel_calls, "detect") as pool,
+        closing(prefetch(submit(), runner.parallel_calls + 2)) as batches,
+    ):
+        for batch, future in batches:
+            for picture, detections in zip(batch, future.result(), strict=True):
+                seconds = picture.seconds
+                yield seconds, builder.update(picture, detections)
+    yield seconds, builder.finish()
+
+
+def pictures_of(video: VideoFile, tuning: Tuning) -> Iterator[Picture]:
+    """Convert only the frames that will be analysed."""
+    for frame in sample(video.frames(), tuning.frames_per_second):
+        yield Picture(frame.number, frame.seconds, video.pixels(frame))
