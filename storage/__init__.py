@@ -1,0 +1,1 @@
+"""Rows, vectors and media files. Knows no model."""
