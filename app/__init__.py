@@ -1,0 +1,1 @@
+"""Joins the tracker, the encoder and the store into a product."""

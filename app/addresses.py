@@ -1,0 +1,13 @@
+"""Addresses that the server, its pages and the command line must agree on."""
+
+import ipaddress
+
+CROP_PATH = "/sightings/{sighting_id}/crop.jpg"
+CLIP_PATH = "/sightings/{sighting_id}/clip.mp4"
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,1 @@
+"""The `crosscam` command. Heavy imports wait inside commands, so that it starts quickly."""

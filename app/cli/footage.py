@@ -1,0 +1,133 @@
+"""`crosscam index` and `crosscam export-mot`."""
+
+from dataclasses import replace
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.terminal import actor, open_site, print_json, progress_bar, results, say
+from app.errors import UserError
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
+    from app.services.importing import PlannedFile
+    from storage.schema import Job
+
+
+class Ids(StrEnum):
+    sighting = "sighting"
+    person = "person"
+
+
+def index(
+    paths: Annotated[list[Path], typer.Argument(help="Video files and folders.", readable=False)],
+    camera: Annotated[str | None, typer.Option(help="The camera of every file given.")] = None,
+    start: Annotated[
+        datetime | None,
+        typer.Option(
+            parser=datetime.fromisoformat,
+            metavar="ISO8601",
+            help="When the first frame was recorded. Without an offset, it is local time.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per file.")] = False,
+) -> None:
+    """Find the people in recordings, and link them across cameras."""
+    from app.services.importing import new_job
+    from app.services.indexing import run_now
+    from storage.schema import JobStatus
+
+    site = open_site()
+    files = _plan(paths, camera, start, site.settings.time_zone)
+    if not all(planned.problem for planned in files):
+        site.encoder()
+        site.detector()
+    any_refused, finished_seconds = False, 0.0
+    with progress_bar() as bar:
+        is_measured = all(planned.seconds or planned.problem for planned in files)
+        total = sum(planned.seconds or 0 for planned in files) if is_measured else None
+        task = bar.add_task("", total=total)
+
+        def advance(seconds: float) -> None:
+            bar.update(task, completed=finished_seconds + seconds)
+
+        for number, planned in enumerate(files, 1):
+            bar.update(task, description=f"{number}/{len(files)} {planned.name}")
+            job = run_now(site, new_job(site, planned, actor()), advance)
+            finished_seconds += planned.seconds or 0
+            any_refused |= job.status == JobStatus.refused
+            _report(planned, job, as_json)
+    raise typer.Exit(any_refused)
+
+
+def export_mot(
+    file: Annotated[Path, typer.Argument(help="The text file to write.")],
+    camera: Annotated[str, typer.Option(help="The camera to export.")],
+    ids: Annotated[Ids, typer.Option(help="What the id column holds.")] = Ids.sighting,
+) -> None:
+    """Write a camera's boxes in the MOTChallenge format."""
+    from app.services import mot
+
+    rows = mot.export_mot(open_site(), camera, file, by_person=ids == Ids.person, actor=actor())
+    say(f"Wrote {rows:,} rows to {file}.")
+
+
+def _plan(
+    paths: list[Path], camera: str | None, start: datetime | None, zone: "ZoneInfo"
+) -> list["PlannedFile"]:
+    from app.services.importing import camera_name, plan_path
+
+    files: list[PlannedFile] = []
+    for path in paths:
+        plan = plan_path(path, zone)
+        files += plan.files
+        for name in plan.skipped:
+            say(f"Skipped {name}: not a video file.")
+    if not files:
+        raise UserError("No video files were found.")
+    if camera is not None:
+        files = [replace(planned, camera=camera) for planned in files]
+    cameras = [camera_name(planned) for planned in files if not planned.problem]
+    if start is None:
+        return files
+    if len(set(cameras)) < len(cameras):
+        raise UserError(
+            "Several files of one camera cannot all begin at --start. Index them one at a time."
+        )
+    return [planned.starting(start, zone) for planned in files]
+
+
+def _report(planned: "PlannedFile", job: "Job", as_json: bool) -> None:
+    from app.services.footage import count_of, duration
+    from app.services.importing import START_SOURCES
+
+    if as_json:
+        print_json(
+            {
+                "path": str(planned.file),
+                "status": job.status,
+                "message": job.message,
+                "sightings": job.sighting_count,
+                "footage_seconds": round(job.done_seconds, 3),
+                "seconds": round(job.work_seconds, 3),
+                "camera": job.camera_name,
+                "start": planned.start,
+                "start_source": job.start_source,
+            }
+        )
+        return
+    if job.recording_id:
+        source = START_SOURCES[job.start_source]
+        begins = f"{planned.start:%F %T %Z} ({source})" if planned.start else source
+        results.print(
+            f"{job.file_name}: {count_of(job.sighting_count, 'sighting')} in "
+            f"{duration(job.done_seconds)} of footage, indexed in {duration(job.work_seconds)}. "
+            f"Camera {job.camera_name}, start {begins}.",
+            soft_wrap=True,
+        )
+    if job.message:
+        say(job.message)

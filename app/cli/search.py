@@ -1,0 +1,84 @@
+"""`crosscam search`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+
+from app.cli.terminal import actor, open_site, print_json, progress_bar, results, say
+from reid.errors import UnreadablePhoto
+
+if TYPE_CHECKING:
+    from app.services.search import Match
+    from app.services.site import Site
+    from reid.crops import Pixels
+
+
+def search(
+    photos: Annotated[list[Path], typer.Argument(help="Scenes or tight crops.", readable=False)],
+    each: Annotated[bool, typer.Option("--each", help="Search for each photo separately.")] = False,
+    camera: Annotated[
+        list[str] | None, typer.Option(help="Search only this camera. May be repeated.")
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="The most matches to list.")] = 20,
+    include_weak: Annotated[bool, typer.Option("--all", help="List weak matches too.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per query.")] = False,
+) -> None:
+    """Find where and when the person in the photos was seen."""
+    from app.services import search as searching
+    from app.services.footage import coverage
+    from storage.vector_index import Scope
+
+    site, scope, any_unreadable = open_site(), Scope(camera or ()), False
+    held = coverage(site)
+    if waiting := held.describe_waiting():
+        say(f"These results may be incomplete. {waiting}")
+    elif not held.cameras:
+        say("There is no footage to search yet. Add some with `crosscam index`.")
+    with progress_bar() as bar:
+        for query in bar.track(
+            [[p] for p in photos] if each else [photos], description="Searching"
+        ):
+            name = ", ".join(map(str, query))
+            try:
+                crops = [_person_in(site, photo) for photo in query]
+            except UnreadablePhoto as error:
+                say(str(error))
+                any_unreadable = True
+                if as_json:
+                    print_json({"query": name, "matches": [], "error": str(error)})
+                continue
+            matches = searching.search(
+                site, crops, scope, top=top, include_weak=include_weak, actor=actor()
+            )
+            if as_json:
+                print_json({"query": name, "matches": [asdict(match) for match in matches]})
+            else:
+                _print_table(name, matches)
+    raise typer.Exit(any_unreadable)
+
+
+def _person_in(site: "Site", path: Path) -> "Pixels":
+    from app.services.query_photos import people_in
+    from reid.photos import read_photo
+
+    people = people_in(site, read_photo(path))
+    if people.is_guess:
+        say(f"Nobody was detected in {path}, so the whole photo is used.")
+    elif len(people.crops) > 1:
+        say(f"{path} shows {len(people.crops)} people. The largest is used; crop it for another.")
+    return people.crops[0]
+
+
+def _print_table(name: str, matches: list["Match"]) -> None:
+    results.print(f"{name}:" if matches else f"{name}: no match.", soft_wrap=True)
+    if matches:
+        table = Table("Match", "Camera", "When", "Sighting", "Person", box=None)
+        for match in matches:
+            strength, when = f"{match.score:.2f} {match.strength}", ", ".join(match.describe_time())
+            table.add_row(
+                strength, match.camera, when, str(match.sighting_id), str(match.person_id)
+            )
+        results.print(table)

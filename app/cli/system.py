@@ -1,0 +1,38 @@
+"""`crosscam serve` and `crosscam doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.addresses import is_loopback
+from app.cli.terminal import open_site, results
+from app.errors import UserError
+
+MAIN = Path(__file__).parent.parent / "main.py"
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="A loopback address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8501,
+) -> None:
+    """Run the web app and its worker."""
+    if not is_loopback(host):
+        raise UserError(
+            f"Crosscam has no log-in, so it listens on loopback only, not on {host}. "
+            "To use it from another computer, forward the port over SSH."
+        )
+    from streamlit.web.cli import main as streamlit
+
+    options = [f"--server.address={host}", f"--server.port={port}", "--server.headless=true"]
+    streamlit(["run", str(MAIN), *options], prog_name="streamlit")
+
+
+def doctor() -> None:
+    """Check the device, the models, the database and the disk."""
+    from app.services.doctor import examine
+
+    findings = list(examine(open_site()))
+    for finding in findings:
+        results.print(f"{finding.subject:10}{finding.state:9}{finding.text}", soft_wrap=True)
+    raise typer.Exit(any(finding.state == "problem" for finding in findings))

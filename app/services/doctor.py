@@ -1,0 +1,80 @@
+"""Checks of everything that Crosscam depends on."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from app.errors import EXPECTED
+from app.services.footage import count_of, coverage, duration
+from app.services.site import Site
+from app.settings import config_file
+from reid import runtime
+
+LOW_DISK_BYTES = 2 * 10**9
+
+State = Literal["ok", "warning", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: State
+    text: str
+
+
+def examine(site: Site) -> Iterator[Finding]:
+    """Load the models for real, which also tries a failed detector download again."""
+    checks: dict[str, Callable[[Site], tuple[State, str]]] = {
+        "settings": _settings,
+        "device": _device,
+        "detector": _detector,
+        "encoder": _encoder,
+        "database": _database,
+        "disk": _disk,
+    }
+    for subject, check in checks.items():
+        try:
+            yield Finding(subject, *check(site))
+        except (*EXPECTED, OSError) as error:
+            yield Finding(subject, "problem", str(error))
+
+
+def _settings(site: Site) -> tuple[State, str]:
+    return "ok", f"{config_file() or 'defaults'}; time zone {site.settings.time_zone}"
+
+
+def _device(site: Site) -> tuple[State, str]:
+    if runtime.choose_device(site.settings.device) == "cuda":
+        import torch
+
+        return "ok", f"CUDA, {torch.cuda.get_device_name()}"
+    return "ok", f"CPU, {count_of(os.cpu_count() or 1, 'core')}"
+
+
+def _detector(site: Site) -> tuple[State, str]:
+    detector = site.detector(retry_download=True)
+    text = f"{detector.name}; {detector.runner.description}"
+    return ("warning", f"{text}. {site.detector_notice}") if site.detector_notice else ("ok", text)
+
+
+def _encoder(site: Site) -> tuple[State, str]:
+    encoder = site.encoder()
+    return "ok", f"{encoder.model.name} ({encoder.model.sha256[:8]}); {encoder.runner.description}"
+
+
+def _database(site: Site) -> tuple[State, str]:
+    database, held = site.store.database, coverage(site)
+    return "ok", (
+        f"{database.engine.url}; schema {database.revision()}; "
+        f"{count_of(len(held.cameras), 'camera')}, {duration(held.indexed_seconds)} of footage, "
+        f"{count_of(held.sightings, 'sighting')}, {count_of(held.waiting_files, 'file')} waiting"
+    )
+
+
+def _disk(site: Site) -> tuple[State, str]:
+    free = shutil.disk_usage(site.settings.data_dir).free
+    text = f"{free / 10**9:.1f} GB free in {site.settings.data_dir}"
+    text += f"; models in {site.settings.cache_dir}"
+    return "ok" if free >= LOW_DISK_BYTES else "warning", text

@@ -1,0 +1,74 @@
+"""What footage there is, and how much of it is still waiting."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from app.services.site import Site
+from storage import jobs
+from storage.schema import Camera, Job, JobStatus, Recording, Sighting
+
+JOBS_FOR_SPEED = 10
+JOBS_LISTED = 1000
+
+
+@dataclass(frozen=True)
+class Coverage:
+    cameras: list[str]
+    sightings: int
+    indexed_seconds: float
+    waiting_files: int
+    waiting_seconds: float
+    unmeasured_files: int
+    """Waiting files that do not state their length."""
+    seconds_left: float | None
+
+    def describe_waiting(self) -> str | None:
+        if not self.waiting_files:
+            return None
+        files = count_of(self.waiting_files, "file")
+        if self.unmeasured_files == self.waiting_files:
+            return f"Still waiting to be indexed: {files} of unknown length."
+        amount = ("over " if self.unmeasured_files else "") + duration(self.waiting_seconds)
+        left = ""
+        if self.seconds_left is not None:
+            roughly = "Over" if self.unmeasured_files else "About"
+            left = f" {roughly} {duration(self.seconds_left)} left."
+        return f"Still waiting to be indexed: {amount} of footage in {files}.{left}"
+
+
+def coverage(site: Site) -> Coverage:
+    with site.store.database.read() as session:
+        waiting = jobs.unfinished(session)
+        timed = select(Job.done_seconds, Job.work_seconds).where(Job.done_seconds > 0)
+        recent = session.execute(timed.order_by(Job.id.desc()).limit(JOBS_FOR_SPEED)).all()
+        waiting_seconds = sum(max(0, (j.footage_seconds or 0) - j.done_seconds) for j in waiting)
+        done, worked = sum(row[0] for row in recent), sum(row[1] for row in recent)
+        complete = session.scalar(select(func.sum(Recording.seconds))) or 0
+        return Coverage(
+            cameras=list(session.scalars(select(Camera.name).order_by(Camera.name))),
+            sightings=session.scalar(select(func.count(Sighting.id))) or 0,
+            indexed_seconds=complete + sum(job.done_seconds for job in waiting),
+            waiting_files=len(waiting),
+            waiting_seconds=waiting_seconds,
+            unmeasured_files=sum(job.footage_seconds is None for job in waiting),
+            seconds_left=waiting_seconds * worked / done if done else None,
+        )
+
+
+def recent_jobs(site: Site) -> list[Job]:
+    """List what is running, and then the newest first."""
+    ordered = select(Job).order_by(Job.status != JobStatus.running, Job.id.desc())
+    with site.store.database.read() as session:
+        return list(session.scalars(ordered.limit(JOBS_LISTED)))
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,153 @@
+"""Running one job, from a file's bytes to stored and linked sightings."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from app.services.recordings import discard_unfinished, start_recording, store_sighting
+from app.services.site import Site
+from storage import jobs
+from storage.schema import Job, JobStatus, Recording
+from tracker.pipeline import Tuning, pictures_of, track
+from tracker.video import UnreadableVideo, VideoFile
+
+HEARTBEAT_SECONDS = 1
+MAX_ATTEMPTS = 3
+
+log = logging.getLogger(__name__)
+
+
+def run_now(site: Site, job: Job, on_progress: Callable[[float], None]) -> Job:
+    """Store a new job already claimed, so that no worker takes it, and run it here."""
+    with site.store.database.write() as session:
+        session.add(jobs.claim(job))
+    return run_claimed(site, job, on_progress)
+
+
+def run_claimed(site: Site, job: Job, on_progress: Callable[[float], None] = lambda _: None) -> Job:
+    """Return the job as it ended. `on_progress` hears how many seconds of footage are done."""
+    with suppress(jobs.ClaimLost):
+        _Indexing(site, job, on_progress).run()
+    with site.store.database.read() as session:
+        return session.get_one(Job, job.id)
+
+
+class _Indexing:
+    def __init__(self, site: Site, claimed: Job, on_progress: Callable[[float], None]) -> None:
+        self._site, self._claimed, self._on_progress = site, claimed, on_progress
+        self._done_seconds, self._started = 0.0, time.perf_counter()
+
+    def run(self) -> None:
+        try:
+            with self._heartbeat():
+                self._index()
+        except jobs.ClaimLost:
+            raise
+        except UnreadableVideo as error:
+            self._refuse(f"cannot be read: {error}")
+        except Exception as error:  # One file's failure must not stop the others.
+            log.debug("Indexing failed", exc_info=True)
+            self._refuse(f"could not be indexed: {getattr(error, 'orig', error)}")
+        except (KeyboardInterrupt, SystemExit):
+            with suppress(jobs.ClaimLost), self._job() as (_, job):
+                job.attempts -= 1
+                jobs.release(job, JobStatus.queued)
+            raise
+
+    def _index(self) -> None:
+        site, settings = self._site, self._site.settings
+        if self._claimed.attempts > MAX_ATTEMPTS:
+            raise UnreadableVideo(f"indexing it was cut off {MAX_ATTEMPTS} times")
+        path = site.store.media.path(self._claimed.media_key)
+        video = VideoFile(path)
+        loading_started = time.perf_counter()
+        detector, encoder = site.detector(), site.encoder()
+        detector.prepare(video.height, video.width)
+        encoder.prepare()
+        self._started += time.perf_counter() - loading_started
+
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        recording = start_recording(site, self._claimed, path, sha256)
+        if recording.is_complete:
+            self._finish_as_duplicate(recording)
+            return
+        tuning = Tuning(
+            settings.tracking.frames_per_second,
+            settings.detector.min_score,
+            settings.tracking.memory_seconds,
+        )
+        with closing(track(pictures_of(video, tuning), detector, encoder, tuning)) as steps:
+            for seconds, sightings in steps:
+                for sighting in sightings:
+                    store_sighting(site, self._claimed, recording, sighting)
+                self._done_seconds = seconds
+                self._on_progress(seconds)
+        self._finish(recording.id, video)
+
+    def _finish(self, recording_id: int, video: VideoFile) -> None:
+        self._done_seconds = video.seconds_read
+        with self._job() as (session, job):
+            recording = session.get_one(Recording, recording_id)
+            recording.seconds, recording.frame_count = video.seconds_read, video.frame_count
+            recording.can_seek, recording.is_complete = not video.clock_restarted, True
+            job.footage_seconds = video.seconds_read
+            if losses := video.losses():
+                jobs.release(
+                    job, JobStatus.partial, f"{job.file_name} was indexed in part: {losses}."
+                )
+            else:
+                jobs.release(job, JobStatus.indexed)
+
+    def _finish_as_duplicate(self, recording: Recording) -> None:
+        message = (
+            f"{self._claimed.file_name} is already indexed, as {recording.file_name} "
+            f"on camera {recording.camera.name}."
+        )
+        self._give_up(
+            JobStatus.duplicate, message, keep_file=recording.media_key == self._claimed.media_key
+        )
+
+    def _refuse(self, cause: str) -> None:
+        self._give_up(JobStatus.refused, f"{self._claimed.file_name} {cause.rstrip('.')}.")
+
+    def _give_up(self, status: JobStatus, message: str, *, keep_file: bool = False) -> None:
+        self._done_seconds = 0
+        with self._job() as (session, job):
+            leftovers = discard_unfinished(session, job)
+            jobs.release(job, status, message)
+        for key in leftovers if keep_file else [*leftovers, job.media_key]:
+            self._site.store.media.delete(key)
+
+    @contextmanager
+    def _job(self) -> Iterator[tuple[Session, Job]]:
+        """Open a transaction on the job's row, and bring its progress up to date."""
+        with self._site.store.database.write() as session:
+            job = jobs.renew(session, self._claimed)
+            job.done_seconds = self._done_seconds
+            yield session, job
+            job.work_seconds = time.perf_counter() - self._started
+
+    @contextmanager
+    def _heartbeat(self) -> Iterator[None]:
+        """Beat from a thread, since hashing or converting a model can outlast the lease."""
+        stopped = threading.Event()
+
+        def beat() -> None:
+            while not stopped.wait(HEARTBEAT_SECONDS):
+                with suppress(jobs.ClaimLost, OperationalError), self._job():
+                    pass
+
+        thread = threading.Thread(target=beat, name="heartbeat")
+        thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join()

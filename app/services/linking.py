@@ -1,0 +1,55 @@
+"""Decide which person a new sighting shows."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.services.site import Site
+from storage.schema import Link, Person, Recording, Sighting
+from storage.vector_index import Scope
+from tracker.sightings import Sighting as Tracked
+
+ACTOR = "crosscam"
+NEIGHBOURS = 20
+SIGHTINGS_COMPARED = 50
+
+
+@dataclass(frozen=True, order=True)
+class _Candidate:
+    score: float
+    person_id: int
+
+
+def link_for(site: Site, session: Session, recording: Recording, tracked: Tracked) -> Link:
+    """Join the person whose sightings are on average a strong match, or start a new one.
+
+    Call this before adding the sighting, so that the index caches only committed rows.
+    """
+    threshold, vector = site.encoder_file.card.thresholds.strong, tracked.vector
+    window = timedelta(hours=site.settings.linking.window_hours)
+    start, end = recording.time_at(tracked.start), recording.time_at(tracked.end)
+    scope = Scope(after=start - window, before=end + window) if start and end else Scope()
+    near = site.store.index.nearest(session, vector, scope, NEIGHBOURS, threshold)
+
+    people = {sighting.link.person_id for sighting, _ in near}
+    alongside = select(Link.person_id).join(Sighting)
+    alongside = alongside.where(
+        Link.person_id.in_(people),
+        Sighting.recording_id == recording.id,
+        Sighting.start_seconds <= tracked.end,
+        Sighting.end_seconds >= tracked.start,
+    )
+    candidates = []
+    for person_id in people - set(session.scalars(alongside)):
+        own = select(Sighting.vector).join(Link).where(Link.person_id == person_id)
+        vectors = session.scalars(own.order_by(Sighting.id.desc()).limit(SIGHTINGS_COMPARED)).all()
+        candidates.append(_Candidate(float(np.mean(np.stack(vectors) @ vector)), person_id))
+
+    if candidates and (best := max(candidates)).score >= threshold:
+        return Link(person_id=best.person_id, score=best.score, actor=ACTOR)
+    session.add(person := Person())
+    session.flush()
+    return Link(person_id=person.id, score=None, actor=ACTOR)

@@ -1,0 +1,54 @@
+"""What every service works with: the settings, the store, and models loaded on first use."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+from app.settings import Settings
+from reid import runtime
+from reid.encoder import Encoder
+from reid.model_file import ModelFile
+from storage.store import Store, require_encoder
+from tracker.detection.choice import choose_detector
+from tracker.detection.detector import Detector
+
+Report = Callable[[str], None]
+
+
+def runtime_options(settings: Settings, report: Report) -> runtime.Options:
+    return runtime.Options(settings.cache_dir, settings.device, report)
+
+
+class Site:
+    def __init__(self, settings: Settings, report: Report = lambda _message: None) -> None:
+        """`report` hears of slow first-time steps, and of a stand-in detector."""
+        self.settings = settings
+        self.store = Store(settings.data_dir, settings.database_url)
+        self.options = runtime_options(settings, report)
+        self.detector_notice: str | None = None
+        self._detector: Detector | None = None
+        self._encoder: Encoder | None = None
+        self._loading_detector, self._loading_encoder = threading.Lock(), threading.Lock()
+
+    @cached_property
+    def encoder_file(self) -> ModelFile:
+        model = ModelFile.find(self.settings.encoder.model)
+        with self.store.database.read() as session:
+            require_encoder(session, model.name, model.sha256)
+        return model
+
+    def encoder(self) -> Encoder:
+        with self._loading_encoder:
+            self._encoder = self._encoder or Encoder(self.encoder_file, self.options)
+            return self._encoder
+
+    def detector(self, *, retry_download: bool = False) -> Detector:
+        with self._loading_detector:
+            if self._detector is None:
+                wanted = self.settings.detector
+                choice = choose_detector(wanted.model, self.options, retry=retry_download)
+                self.detector_notice = choice.notice
+                if choice.notice:
+                    self.options.report(choice.notice)
+                self._detector = Detector(choice.network, self.options, wanted.size)
+            return self._detector

@@ -1,0 +1,110 @@
+"""Settings from `config.toml`, overridden by `CROSSCAM_*` environment variables."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+import platformdirs
+import tzlocal
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsError
+
+from app.errors import UserError
+
+CHECKOUT_CONFIG = Path(__file__).parent.parent / "config.toml"
+
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class DetectorSettings(Section):
+    model: str = Field(default="yolo11n.pt", min_length=1)
+    size: int = Field(default=640, ge=128, le=2560, multiple_of=32)
+    min_score: float = Field(default=0.45, ge=0.05, lt=1)
+
+
+class EncoderSettings(Section):
+    model: str = Field(default="cclm-compact", min_length=1)
+
+
+class TrackingSettings(Section):
+    frames_per_second: float = Field(default=5, ge=1, le=60)
+    memory_seconds: float = Field(default=2, ge=1, le=30)
+
+
+class LinkingSettings(Section):
+    window_hours: float = Field(default=12, ge=0, le=24 * 366)
+
+
+class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
+    model_config = {"extra": "forbid", "frozen": True, "env_ignore_empty": True}
+
+    data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("crosscam"))
+    cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("crosscam"))
+    database_url: str | None = None
+    time_zone: ZoneInfo = Field(
+        default_factory=lambda: ZoneInfo(tzlocal.get_localzone_name() or "UTC")
+    )
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    detector: DetectorSettings = DetectorSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    tracking: TrackingSettings = TrackingSettings()
+    linking: LinkingSettings = LinkingSettings()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def config_file() -> Path | None:
+    if named := os.environ.get("CROSSCAM_CONFIG"):
+        return Path(named).absolute()
+    return next((p for p in (Path.cwd() / "config.toml", CHECKOUT_CONFIG) if p.is_file()), None)
+
+
+def load_settings() -> Settings:
+    path = config_file()
+    try:
+        return Settings(**(_read(path) if path else {}))
+    except SettingsError as error:
+        raise UserError(f"A CROSSCAM_ environment variable is not valid: {error}") from error
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            keys = [str(key) for key in problem["loc"]]
+            variable = f"CROSSCAM_{'__'.join(keys).upper()}"
+            where = variable if variable in os.environ else f"{path}: {'.'.join(keys)}"
+            is_unknown = problem["type"] == "extra_forbidden"
+            problems.append(f"{where}: {'No such setting' if is_unknown else problem['msg']}.")
+        raise UserError("\n".join(problems)) from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
+    for key in ("data_dir", "cache_dir"):
+        if isinstance(folder := values.get(key), str):
+            values[key] = path.parent / Path(folder).expanduser()
+    for section in (values.get("detector"), values.get("encoder")):
+        if isinstance(section, dict) and isinstance(model := section.get("model"), str):
+            file = path.parent / Path(model).expanduser()
+            section["model"] = str(file) if file.is_file() else model
+    return values

@@ -1,0 +1,40 @@
+"""Take jobs from the database, one after another."""
+
+import logging
+import time
+
+from app.errors import EXPECTED
+from app.services.indexing import run_claimed
+from app.services.site import Site
+from storage import jobs
+
+IDLE_SECONDS = 0.5
+RETRY_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+def work_once(site: Site) -> bool:
+    """Run the oldest waiting job, and say whether there was one."""
+    with site.store.database.read() as session:
+        if not jobs.has_claimable(session):
+            return False
+    # Without models, files should go on waiting rather than be refused.
+    site.encoder()
+    site.detector()
+    with site.store.database.write() as session:
+        job = jobs.claim_next(session)
+    if job:
+        ended = run_claimed(site, job)
+        log.info(ended.message or f"{ended.file_name}: {ended.status}")
+    return job is not None
+
+
+def work_for_ever(site: Site) -> None:
+    while True:
+        try:
+            if not work_once(site):
+                time.sleep(IDLE_SECONDS)
+        except EXPECTED as error:
+            log.error(error)
+            time.sleep(RETRY_SECONDS)
