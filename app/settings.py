@@ -100,6 +100,9 @@ def _read(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from error
+    for key in values:
+        if key.startswith("_"):  # Pydantic would take it for an option of its own.
+            raise UserError(f"{path}: {key}: No such setting.")
     for key in ("data_dir", "cache_dir"):
         if isinstance(folder := values.get(key), str):
             values[key] = path.parent / Path(folder).expanduser()

@@ -6,7 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 
+import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from reid.crops import Floats, Pixels
 from reid.encoder import Encoder
@@ -115,7 +117,10 @@ def track(
         while batch := list(islice(pictures, runner.batch_size)):
             yield batch, pool.submit(detector.detect, [p.pixels for p in batch], min_score)
 
+    # The stages already fill the cores, and idle library threads spin: that cost 30% of the speed.
+    cv2.setNumThreads(1)
     with (
+        threadpool_limits(1, "blas"),
         ThreadPoolExecutor(runner.parallel_calls, "detect") as pool,
         closing(prefetch(submit(), runner.parallel_calls + 2)) as batches,
     ):

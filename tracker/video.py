@@ -135,6 +135,7 @@ class VideoFile:
                 raise UnreadableVideo("it holds no video")
             if streams[0].codec_context is None:
                 raise UnreadableVideo("its video codec is not supported")
+            streams[0].thread_type = "AUTO"
             yield container, streams[0]
 
     def _pictures(self, stream: av.VideoStream, packets: Packets) -> Iterator[av.VideoFrame]:

@@ -8,7 +8,8 @@ from pathlib import PurePath
 _DATE = r"((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)"
 _TIME = re.compile(
     rf"(?<!\d){_DATE}(?:[-_. T]{{0,3}}| at )(\d\d?(?=\D)|\d\d)[-_.:h]?(\d\d)[-_.:m]?(\d\d)"
-    r"(?:\d{3})?(?!\d)(?:\s?(?P<half>[ap]m)(?![a-z])|(?P<zone>Z(?![a-z])|\+\d\d:?\d\d(?!\d)))?",
+    r"(?:\.?(?P<thousandths>\d{3}))?(?!\d)"
+    r"(?:[-_\s]?(?P<half>[ap]m)(?![a-z])|(?P<zone>Z(?![a-z])|(?:\+\d\d:?|-\d\d:)\d\d(?![\d:])))?",
     re.I,
 )
 _DATE_FOLDER = re.compile(rf"{_DATE}|(19|20)\d\d([-_.]\d\d)?")
@@ -26,11 +27,9 @@ def start_in_name(stem: str) -> datetime | None:
         hours = int(hour)
         if found["half"]:
             hours = hours % 12 + (12 if found["half"].lower() == "pm" else 0)
-        zone = (found["zone"] or "").upper()
+        time = f"{hours:02}:{minute}:{second}.{found['thousandths'] or 0}{found['zone'] or ''}"
         try:
-            return datetime.fromisoformat(
-                f"{year}-{month}-{day}T{hours:02}:{minute}:{second}{zone}"
-            )
+            return datetime.fromisoformat(f"{year}-{month}-{day}T{time.upper()}")
         except ValueError:
             continue
     return None

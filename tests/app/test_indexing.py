@@ -1,0 +1,125 @@
+import io
+import shutil
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import pytest
+from sqlalchemy import func, select
+
+from app.errors import UserError
+from app.services import evidence, importing
+from app.services.footage import coverage, recent_jobs
+from app.services.indexing import MAX_ATTEMPTS, run_now
+from app.worker.loop import work_once
+from storage import jobs
+from storage.schema import Crop, Event, Job, Link, Person, Sighting
+from tests import media
+
+
+@pytest.fixture(autouse=True)
+def loaded_models(site, models):
+    site._detector, site._encoder = models.detector(), models.encoder()
+
+
+@pytest.fixture
+def door(site, footage):
+    return importing.plan_path(footage, site.settings.time_zone).files[0]
+
+
+def index(site, planned, on_progress=lambda _: None):
+    return run_now(site, importing.new_job(site, planned, "test"), on_progress)
+
+
+def count(site, table):
+    with site.store.database.read() as session:
+        return session.scalar(select(func.count()).select_from(table))
+
+
+def assert_holds_exactly(site, sightings):
+    with site.store.database.read() as session:
+        keys = session.scalars(select(Crop.media_key)).all()
+    assert set(site.store.media.root.rglob("*.jpg")) == set(map(site.store.media.path, keys))
+    assert count(site, Sighting) == count(site, Link) == count(site, Person) == sightings
+
+
+def stop_late(error):
+    def on_progress(seconds):
+        if seconds > 5:
+            raise error
+
+    return on_progress
+
+
+def test_an_upload_waits_for_the_worker(site, door):
+    upload = replace(door, file=io.BytesIO(door.file.read_bytes()))
+    importing.enqueue(site, [upload, upload], "test")
+    assert (
+        coverage(site).describe_waiting()
+        == "Still waiting to be indexed: 14 s of footage in 2 files."
+    )
+    while work_once(site):
+        pass
+    assert [job.status for job in recent_jobs(site)] == ["duplicate", "indexed"]
+    assert coverage(site).describe_waiting() is None
+    assert len(list(site.store.media.root.glob("uploads/*"))) == 1
+    with site.store.database.read() as session:
+        assert session.execute(select(Event.actor, Event.action)).all() == [("test", "import")]
+
+
+@pytest.mark.parametrize("finish", [work_once, None], ids=["by the worker", "by a new import"])
+def test_an_interrupted_job_is_finished_without_doubles(site, door, finish):
+    with pytest.raises(KeyboardInterrupt):
+        index(site, door, stop_late(KeyboardInterrupt))
+    assert count(site, Sighting) == 1
+    assert coverage(site).waiting_files == 1
+    finish(site) if finish else index(site, door)
+    assert_holds_exactly(site, 2)
+    assert coverage(site).waiting_files == 0
+    assert (recent_jobs(site)[0].status, recent_jobs(site)[0].sighting_count) == ("indexed", 2)
+
+
+def test_a_failure_partway_leaves_nothing_behind(site, door):
+    job = index(site, door, stop_late(OSError("No space left on device")))
+    assert (job.status, job.sighting_count) == ("refused", 0)
+    assert job.message == f"{door.name} could not be indexed: No space left on device."
+    assert_holds_exactly(site, 0)
+    assert coverage(site).cameras == []
+    assert door.file.exists()
+
+
+def test_a_file_that_keeps_killing_its_worker_is_given_up(site, door):
+    importing.enqueue(site, [door], "test")
+    with site.store.database.write() as session:
+        job = jobs.claim(session.scalar(select(Job)))
+        job.attempts, job.heartbeat_at = MAX_ATTEMPTS, job.heartbeat_at - 2 * jobs.LEASE
+    work_once(site)
+    assert recent_jobs(site)[0].status == "refused"
+
+
+def test_a_moved_file_is_named_and_can_be_imported_from_its_new_place(site, door, tmp_path):
+    first = tmp_path / "first.mp4"
+    shutil.copy(door.file, first)
+    index(site, replace(door, file=first))
+    first.unlink()
+    with pytest.raises(UserError, match=r"first\.mp4 has been moved"):
+        evidence.clip(site, 1)
+    assert index(site, door).status == "duplicate"
+    assert evidence.clip(site, 1).stat().st_size > 0
+
+
+def test_lookalikes_seen_at_once_are_two_people(site, door, tmp_path):
+    twins = list(media.walk("pale", 1.5))
+    for frame in twins:
+        frame[:, 320:] = frame[:, :320]
+    index(site, replace(door, file=media.write_video(tmp_path / "twins.mp4", twins)))
+    assert_holds_exactly(site, 2)
+
+
+@pytest.mark.parametrize(("hours", "people"), [(1, 1), (30, 2), (None, 1)])
+def test_links_stay_within_the_time_window(site, door, tmp_path, hours, people):
+    noon = datetime(2026, 1, 31, 12)
+    for height, start in [(260, noon), (240, hours and noon + timedelta(hours=hours))]:
+        video = media.write_video(tmp_path / f"{height}.mp4", media.walk("pale", 1, height))
+        planned = replace(door, file=video, camera=str(height))
+        index(site, planned.starting(start, site.settings.time_zone))
+    assert (count(site, Sighting), count(site, Person)) == (2, people)

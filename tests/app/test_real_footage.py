@@ -1,0 +1,17 @@
+from benchmarks import indexing, scene
+
+
+def test_a_crop_from_one_view_finds_its_person_in_the_other(shared, tmp_path):
+    figures = scene.measure(shared / "footage" / "pets09", tmp_path)
+    assert figures["rank1"] >= 70
+
+
+def test_a_busy_street_is_tracked_at_least_as_well_as_by_the_peer(shared, tmp_path):
+    from score import read_rows, score
+
+    video = shared / "footage" / "adl-rundle-6" / "street.mp4"
+    indexing.ours(video, tmp_path / "tracks.txt")
+    truth = read_rows(video.with_suffix(".tracks.txt"))
+    figures = score([(truth, read_rows(tmp_path / "tracks.txt"))])
+    assert figures["hota"] >= 36.3
+    assert figures["idf1"] >= 51.3

@@ -1,0 +1,95 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+from PIL import Image
+
+from app.services.site import Site
+from app.settings import load_settings
+from tests import media
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+STAND_IN_YOLO = SHARED / "models" / "yolo11n.pt"
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(request, tmp_path_factory):
+    """Keep tests off the user's settings and data. Models stay in pytest's cache between runs."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "config.toml").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CROSSCAM_")]:
+            patch.delenv(name)
+        patch.setenv("CROSSCAM_CONFIG", str(home / "config.toml"))
+        patch.setenv("CROSSCAM_DATA_DIR", str(home / "data"))
+        patch.setenv("CROSSCAM_CACHE_DIR", str(request.config.cache.mkdir("models")))
+        patch.setenv("CROSSCAM_TIME_ZONE", "Europe/Paris")
+        if STAND_IN_YOLO.exists():
+            patch.setenv("CROSSCAM_DETECTOR__MODEL", str(STAND_IN_YOLO))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the footage and the stand-in YOLO in ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    monkeypatch.setenv("CROSSCAM_DATA_DIR", str(tmp_path / "data"))
+    return Site(load_settings())
+
+
+@pytest.fixture(scope="session")
+def models(environment):
+    """A site whose loaded detector and encoder tests may share."""
+    return Site(load_settings())
+
+
+@pytest.fixture(scope="session")
+def footage(tmp_path_factory):
+    """Two cameras see the same two people, 2 s each with 3 s between, in opposite orders."""
+    folder = tmp_path_factory.mktemp("footage")
+    door = [*media.walk("pale", 2), *media.pause(3), *media.walk("dark", 2)]
+    yard = [*media.walk("dark", 2, 220), *media.pause(3), *media.walk("pale", 2, 220)]
+    media.write_video(folder / "door_20260131_140500.mp4", door)
+    media.write_video(folder / "yard_20260131_141000.mp4", media.as_another_camera(yard))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for name in media.PEOPLE:
+        Image.fromarray(media.person(name)).save(folder / f"{name}.jpg", quality=95)
+    Image.fromarray(media.street_photo()).save(folder / "street.jpg", quality=95)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def crosscam():
+    """Run the installed command. With `--json`, the result's `lines` are parsed."""
+
+    def run(*arguments, status=0, **variables):
+        done = subprocess.run(
+            [Path(sys.executable).with_name("crosscam"), *map(str, arguments)],
+            env=os.environ | {name: str(value) for name, value in variables.items()},
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        if "--json" in arguments:
+            done.lines = [json.loads(line) for line in done.stdout.splitlines()]
+        return done
+
+    return run

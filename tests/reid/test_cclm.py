@@ -1,0 +1,46 @@
+import math
+
+import pytest
+import torch
+
+from reid.architecture import Architecture
+from reid.models.cclm import CCLM, Attention, MixedPooling
+from reid.training.losses import batch_hard_triplet, cosine_softmax
+
+
+def test_resnet_50_has_the_papers_shapes():
+    shape = Architecture(
+        backbone="resnet50", height=256, width=128, pyramid_width=256, dimensions=512
+    )
+    model, seen = CCLM(shape).eval(), []
+    model.pyramid.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
+    with torch.no_grad():
+        branches = model.branches(torch.rand(1, 3, 256, 128) * 255)
+    assert [maps.shape[1:] for maps in seen] == [(512, 32, 16), (1024, 16, 8), (2048, 16, 8)]
+    assert [vector.shape[1] for vector in branches] == [2048, 1024]
+
+
+def test_new_attention_changes_nothing():
+    maps = torch.randn(2, 32, 8, 4)
+    assert torch.equal(Attention(32)(maps), maps)
+
+
+def test_mixed_pooling_adds_the_peak_and_its_contrast_with_the_mean():
+    pooling = MixedPooling(1).eval()
+    torch.nn.init.constant_(pooling.peak[0].weight, 1)
+    torch.nn.init.constant_(pooling.contrast[0].weight, -2)
+    maps = torch.tensor([[[[1.0, 2], [3, 6]]]])
+    assert pooling(maps).item() == pytest.approx(6 - 2 * (3 - 6), abs=1e-3)
+
+
+def test_cosine_softmax_handicaps_the_right_person():
+    vectors, centres = torch.tensor([[0.8, 0.6]]), torch.tensor([[5.0, 0], [0, 2]])
+    loss = cosine_softmax(vectors, torch.tensor([0]), centres, scale=10, margin=0.3, smoothing=0)
+    assert loss.item() == pytest.approx(math.log(1 + math.exp(6 - 5)))
+
+
+def test_triplet_takes_the_hardest_pair_of_each_crop():
+    vectors = torch.tensor([[1.0, 0], [0, 1], [-1, 0], [-1, 0]])
+    # Only the second crop is as near to a stranger as to its match.
+    loss = batch_hard_triplet(vectors, torch.tensor([0, 0, 1, 1]), margin=0.3)
+    assert loss.item() == pytest.approx(0.3 / 4)

@@ -1,0 +1,56 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from reid.encoder import Encoder
+from reid.errors import ModelError
+from reid.model_file import ModelFile
+from tests import media
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.fixture(scope="module")
+def crops():
+    people = [media.person(name) for name in media.PEOPLE]
+    return [*people, *media.as_another_camera(people), people[0][::4, ::4], people[1][:300]]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_fast_paths_agree_with_the_reference(models, crops, device):
+    reference, fast = (
+        Encoder(models.encoder_file, replace(models.options, device=name)).embed(crops)
+        for name in ("reference", device)
+    )
+    assert (reference * fast).sum(1).min() > 0.98
+
+
+def test_the_cpu_path_is_int8_and_converts_once(models):
+    models.encoder()
+    reports = []
+    options = replace(models.options, device="cpu", report=reports.append)
+    Encoder(models.encoder_file, options)
+    reports.clear()
+    assert "int8" in Encoder(models.encoder_file, options).runner.description
+    assert reports == []
+
+
+def test_a_vector_does_not_depend_on_its_batch(models, crops):
+    alone = np.concatenate([models.encoder().embed([crop]) for crop in crops])
+    assert (models.encoder().embed(crops) * alone).sum(1) == pytest.approx(1, abs=2e-3)
+
+
+def test_one_person_on_two_cameras_is_a_strong_match_and_two_people_are_none(models, crops):
+    pale, dark, other_pale, other_dark = models.encoder().embed(crops[:4])
+    thresholds = models.encoder_file.card.thresholds
+    assert min(pale @ other_pale, dark @ other_dark) > thresholds.strong
+    assert max(pale @ other_dark, dark @ other_pale) < thresholds.possible
+
+
+def test_a_wrong_model_gets_a_clear_message(photos):
+    with pytest.raises(ModelError, match=r"no encoder named cclm-huge\. Use cclm-compact"):
+        ModelFile.find("cclm-huge")
+    with pytest.raises(ModelError, match="is not an encoder"):
+        ModelFile.find(str(photos / "pale.jpg"))

@@ -1,0 +1,131 @@
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import delete, text
+
+from storage import jobs
+from storage.errors import StoreError
+from storage.schema import Base, Camera, Job, Link, Person, Recording, Sighting, StartSource
+from storage.store import Store, register_encoder, require_encoder
+from storage.vector_index import Scope
+
+NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
+EAST = np.array([1, 0], np.float32)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "odd %20 name?")
+
+
+def add_sighting(store, camera, started_at, degrees):
+    with store.database.write() as session:
+        session.add(person := Person())
+        session.flush()
+        recording = Recording(
+            camera=Camera(name=camera, time_zone="Europe/Paris"),
+            **dict.fromkeys(["file_name", "media_key", "sha256", "detector"], camera),
+            size_bytes=1,
+            started_at=started_at,
+            start_source=StartSource.operator,
+        )
+        sighting = Sighting(
+            recording=recording,
+            start_seconds=60,
+            end_seconds=70,
+            encoder_id=register_encoder(session, "first", "a" * 64),
+            vector=np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]),
+            boxes=b"",
+            link=Link(person_id=person.id, actor="test"),
+        )
+        session.add(sighting)
+    return sighting
+
+
+def nearest(store, limit=10, min_score=-2, **scope):
+    with store.database.read() as session:
+        found = store.index.nearest(session, EAST, Scope(**scope), limit, min_score)
+        return [sighting.recording.camera.name for sighting, _ in found]
+
+
+def test_migrations_build_exactly_the_schema(store):
+    with store.database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_a_store_from_a_newer_release_is_refused(store):
+    with store.database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StoreError, match="newer"):
+        Store(store.media.root.parent)
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (tmp_path / "crosscam.db").write_text("precious" * 100)
+    with pytest.raises(StoreError, match="not a database"):
+        Store(tmp_path)
+    assert (tmp_path / "crosscam.db").read_text() == "precious" * 100
+
+
+def test_a_store_keeps_to_one_encoder(store):
+    add_sighting(store, "door", NOON, 0)
+    with store.database.read() as session, pytest.raises(StoreError, match="made by first"):
+        require_encoder(session, "second", "b" * 64)
+
+
+def test_the_index_follows_the_database(store):
+    assert nearest(store) == []
+    add_sighting(store, "far", NOON, 80)
+    assert nearest(store) == ["far"]
+    best = add_sighting(store, "best", NOON, 5)
+    add_sighting(store, "near", NOON, 30)
+    assert nearest(store) == ["best", "near", "far"]
+    assert nearest(store, min_score=0.5) == ["best", "near"]
+    with store.database.write() as session:
+        session.execute(delete(Sighting).filter_by(id=best.id))
+    assert nearest(store, limit=2) == ["near", "far"]
+
+
+def test_filters_use_true_times_and_spare_unknown_ones(store):
+    add_sighting(store, "noon", NOON, 0)
+    late = add_sighting(store, "late", NOON + timedelta(hours=1), 10)
+    add_sighting(store, "unknown", None, 20)
+    during = NOON + timedelta(seconds=65)
+    assert nearest(store, cameras=["late"]) == ["late"]
+    assert nearest(store, after=during, before=during) == ["noon", "unknown"]
+    assert nearest(store, after=NOON + timedelta(seconds=71)) == ["late", "unknown"]
+    with store.database.write() as session:
+        session.get(Camera, late.recording.camera_id).clock_offset_seconds = -3600
+    assert nearest(store, after=during, before=during) == ["noon", "late", "unknown"]
+
+
+def test_times_run_through_a_daylight_saving_change(store):
+    recording = add_sighting(store, "door", datetime(2026, 3, 29, 0, 59, tzinfo=UTC), 0).recording
+    assert recording.time_at(0).isoformat() == "2026-03-29T01:59:00+01:00"
+    assert recording.time_at(120).isoformat() == "2026-03-29T03:01:00+02:00"
+
+
+def test_a_job_has_one_owner_until_that_one_goes_silent(store):
+    names = dict.fromkeys(["file_name", "media_key", "camera_name", "actor"], "x")
+    with store.database.write() as session:
+        session.add(Job(**names, start_source=StartSource.unknown))
+    with store.database.write() as session:
+        first = jobs.claim_next(session)
+    with store.database.write() as session:
+        assert jobs.claim_next(session) is None
+        jobs.renew(session, first).heartbeat_at -= 2 * jobs.LEASE
+    with store.database.write() as session:
+        assert jobs.claim_next(session).id == first.id
+    with store.database.write() as session, pytest.raises(jobs.ClaimLost):
+        jobs.renew(session, first)
+
+
+def test_a_file_imported_in_place_is_found_but_never_deleted(store, tmp_path):
+    original = tmp_path / "50% #1 é.mp4"
+    original.write_text("video")
+    key = store.media.key_in_place(original)
+    store.media.delete(key)
+    assert store.media.path(key).read_text() == "video"

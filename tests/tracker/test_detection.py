@@ -1,0 +1,101 @@
+import shutil
+import socket
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reid.crops import stack
+from reid.errors import ModelError
+from tests import media
+from tracker.boxes import iou
+from tracker.detection import calibration
+from tracker.detection.choice import DETR, choose_detector
+from tracker.detection.detector import Detector
+from tracker.video import VideoFile, sample
+
+TRUTH = np.array(list(media.PEOPLE.values()), np.float32)
+
+
+@pytest.fixture
+def offline():
+    """Variables that send every download to a loopback port which refuses it."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        yield {"HTTPS_PROXY": proxy, "https_proxy": proxy, "NO_PROXY": "", "no_proxy": ""}
+
+
+@pytest.fixture(scope="module")
+def detr(models):
+    return Detector(choose_detector(DETR, models.options).network, models.options, 640)
+
+
+def assert_finds_the_people(detector):
+    photo = media.street_photo()
+    for found in (detector.detect([photo], 0.45)[0], detector.detect_in_photo(photo, 0.45)):
+        assert 3 <= len(found) <= 5
+        assert iou(TRUTH, found.xyxy).max(1).min() > 0.8
+    assert len(detector.detect([media.empty_scene()], 0.2)[0]) == 0
+
+
+def test_the_default_detector_finds_the_people(models):
+    assert_finds_the_people(models.detector())
+
+
+def test_detr_finds_the_people(detr):
+    assert_finds_the_people(detr)
+
+
+def test_int8_agrees_with_the_reference_on_footage_it_was_not_calibrated_on(models, shared):
+    video = VideoFile(shared / "footage/pets09/view1.mp4")
+    frames = stack([video.pixels(frame) for frame in sample(video.frames(), 0.1)], 480, 640)
+    network = choose_detector(models.settings.detector.model, models.options).network
+    reference, int8 = (
+        Detector(network, replace(models.options, device=device), 640).runner
+        for device in ("reference", "cpu")
+    )
+    assert "int8" in int8.description
+    assert calibration.agreement(list(reference(frames)), list(int8(frames))) >= 0.97
+
+
+def test_the_check_rejects_a_model_that_loses_people():
+    both = np.array([[0, 0, 10, 30, 0.9], [50, 0, 60, 30, 0.9]], np.float32)
+    assert calibration.agrees([both], [both])
+    assert not calibration.agrees([both], [both[:1]])
+
+
+@pytest.mark.usefixtures("detr")
+def test_detr_stands_in_until_yolo_is_supplied(models, crosscam, offline, tmp_path):
+    cache = tmp_path / "cache"
+    (cache / "detectors").mkdir(parents=True)
+    for kept in ("openvino", "detectors/detr-resnet-50"):
+        (models.options.cache_folder / kept).mkdir(exist_ok=True)
+        (cache / kept).symlink_to(models.options.cache_folder / kept)
+    variables = offline | {"CROSSCAM_CACHE_DIR": cache, "CROSSCAM_DETECTOR__MODEL": "yolo11n.pt"}
+
+    report = crosscam("doctor", **variables).stdout
+    assert f"warning  {DETR}" in report
+    assert "slower" in report
+    assert str(cache / "detectors" / "yolo11n.pt") in report
+
+    if (yolo := Path(models.settings.detector.model)).is_file():
+        shutil.copy(yolo, cache / "detectors" / "yolo11n.pt")
+        assert "ok       yolo11n" in crosscam("doctor", **variables).stdout
+
+
+def test_with_no_detector_the_message_says_what_to_put_where(crosscam, offline, footage, tmp_path):
+    variables = offline | {"CROSSCAM_CACHE_DIR": tmp_path, "CROSSCAM_DETECTOR__MODEL": "yolo11n.pt"}
+    done = crosscam("index", footage, status=1, **variables)
+    assert f"save it as {tmp_path / 'detectors' / 'yolo11n.pt'}" in done.stderr
+
+
+def test_a_wrong_detector_gets_a_clear_message(models, tmp_path):
+    with pytest.raises(ModelError, match="does not exist"):
+        choose_detector(str(tmp_path / "mine.pt"), models.options)
+    with pytest.raises(ModelError, match="publishes no model named yolo0"):
+        choose_detector("yolo0", models.options)
+    (tmp_path / "mine.pt").write_text("not weights")
+    with pytest.raises(ModelError, match="not an Ultralytics model"):
+        choose_detector(str(tmp_path / "mine.pt"), models.options).network.build()

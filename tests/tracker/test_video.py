@@ -1,0 +1,125 @@
+import io
+from fractions import Fraction
+from itertools import dropwhile
+
+import numpy as np
+import pytest
+
+from tests.media import write_video
+from tracker.clips import BOX_COLOUR, clip_span, write_clip
+from tracker.sightings import BOX
+from tracker.video import UnreadableVideo, VideoFile, sample
+
+FORMS = {
+    "clean.mp4": {},
+    "Cam2:entrée 入口.mkv": {},
+    "raw.264": {"container": "h264"},
+    "elementary.dav": {"container": "h264"},
+    "late_start.ts": {"times": 8000 + np.arange(40) / 10},
+    "old.avi": {"codec": "mpeg4"},
+}
+
+
+def counting_frames(count=40):
+    """Frame n is 5n bright on its left, and has a white corner at the top right."""
+    noise = np.random.default_rng(0)
+    for number in range(count):
+        frame = noise.integers(0, 100, (96, 128, 3), np.uint8)
+        frame[:, :64], frame[:24, -24:] = 5 * number, 255
+        yield frame
+
+
+def shown_number(pixels):
+    return round(pixels[:, 8:40].mean() / 5 + 0.15)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_times(tmp_path, name):
+    video = VideoFile(write_video(tmp_path / name, counting_frames(), **FORMS[name]))
+    assert [frame.seconds for frame in video.frames()] == pytest.approx(np.arange(40) / 10)
+    assert (video.frame_count, video.seconds_read, video.losses()) == (40, pytest.approx(4), None)
+
+    found = next(dropwhile(lambda frame: frame.seconds < 2.49, video.frames_from(2.5)))
+    assert (found.seconds, shown_number(video.pixels(found))) == (pytest.approx(2.5), 25)
+
+
+def test_frames_are_sampled_by_time(tmp_path):
+    times = [0, 0.1, 0.2, 0.3, 0.4, 3, 3.1, 3.6]
+    video = VideoFile(write_video(tmp_path / "gappy.mp4", counting_frames(8), times=times))
+    assert [frame.number for frame in sample(video.frames(), 2)] == [1, 6, 8]
+
+
+def test_time_runs_on_when_joined_files_restart_their_clock(tmp_path):
+    part = write_video(tmp_path / "part.ts", counting_frames()).read_bytes()
+    (tmp_path / "joined.ts").write_bytes(part * 2)
+    video = VideoFile(tmp_path / "joined.ts")
+    assert [frame.seconds for frame in video.frames()] == pytest.approx(np.arange(80) / 10)
+    assert video.clock_restarted
+
+
+@pytest.mark.parametrize(
+    ("stored", "prepare"),
+    [
+        (lambda frame: np.rot90(frame), lambda stream: stream.set_display_rotation(-90)),
+        (
+            lambda frame: frame[:, ::2],
+            lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", Fraction(2)),
+        ),
+    ],
+    ids=["rotated", "anamorphic"],
+)
+def test_pictures_come_out_as_a_player_shows_them(tmp_path, stored, prepare):
+    frames = map(stored, counting_frames(3))
+    video = VideoFile(write_video(tmp_path / "phone.mp4", frames, prepare=prepare))
+    pixels = video.pixels(next(video.frames()))
+    assert pixels.shape[:2] == (video.height, video.width) == (96, 128)
+    assert pixels[:20, -20:].mean() > 240
+
+
+def test_a_cut_file_says_what_was_lost(tmp_path):
+    whole = write_video(tmp_path / "whole.mkv", counting_frames()).read_bytes()
+    video = VideoFile(io.BytesIO(whole[: len(whole) // 2]))
+    assert 5 < len(list(video.frames())) < 30
+    assert "of the 4.0 s" in video.losses()
+
+
+def test_decoding_goes_on_after_damage(tmp_path):
+    data = bytearray(write_video(tmp_path / "whole.mp4", counting_frames()).read_bytes())
+    middle, size = len(data) * 4 // 10, len(data) // 10
+    data[middle : middle + size] = np.random.default_rng(0).bytes(size)
+    video = VideoFile(io.BytesIO(data))
+    assert list(video.frames())[-1].seconds == pytest.approx(3.9)
+    assert "damaged" in video.losses()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("empty.mp4", b"", "empty"),
+        ("notes.mp4", b"some words", "not a video"),
+        ("list.mp4", b"ffconcat version 1.0\nfile real.ts\n", "not a video"),
+        ("list.m3u8", b"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\nreal.ts\n", "not a video"),
+    ],
+)
+def test_other_files_are_refused(tmp_path, name, content, cause):
+    write_video(tmp_path / "real.ts", counting_frames(5))
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UnreadableVideo, match=cause):
+        VideoFile(tmp_path / name)
+
+
+def test_a_clip_boxes_the_person_only_while_they_are_seen(tmp_path):
+    source = VideoFile(write_video(tmp_path / "source.ts", counting_frames()))
+    boxes = np.array([(2.0, 21, [70, 30, 100, 90]), (2.6, 27, [82, 30, 112, 90])], BOX)
+    write_clip(source, boxes, clip_span(2.0, 2.6, 2.2), tmp_path / "clip.mp4", can_seek=True)
+    clip = VideoFile(tmp_path / "clip.mp4")
+    frames = [clip.pixels(frame).astype(int) for frame in clip.frames()]
+    assert len(frames) == 27
+    assert shown_number(frames[0]) == 10
+    assert np.abs(frames[13][40:80, 76].mean(0) - BOX_COLOUR).max() < 70
+    assert frames[0][40:80, 66:].max() < 150
+
+
+def test_a_long_pass_is_clipped_around_its_best_view():
+    assert clip_span(100, 400, 250) == (235, 265)
+    assert clip_span(100, 400, 399) == (371, 401)
