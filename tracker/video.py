@@ -147,7 +147,7 @@ class VideoFile:
                 except av.FFmpegError:
                     self._note_damage()
                     continue
-                if packet.is_corrupt or any(picture.is_corrupt for picture in pictures):
+                if any(picture.is_corrupt for picture in pictures):
                     self._note_damage()
                 yield from pictures
         except av.FFmpegError:

@@ -3,6 +3,7 @@
 import base64
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 from streamlit.navigation.page import StreamlitPage
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
@@ -37,18 +38,20 @@ def show_search(site: Site, footage_page: StreamlitPage) -> None:
         "the footage. A view of the whole body works best."
     )
     query, results = st.columns([1, 2.8], gap="large")
+    picker = results.container()
     with query:
         photos = st.file_uploader(
             "Photos of one person", accept_multiple_files=True, max_upload_size=MAX_PHOTO_MEGABYTES
         )
         with st.container():
-            picks, crops = _pick_people(site, photos)
+            picks, crops = _pick_people(site, photos, picker)
         scope = _choose_scope(site, held)
         include_weak = st.toggle("Show weak matches too")
     with results:
         if not crops:
-            step = "Pick the person" if picks else "Upload a photo of the person"
-            notice("info", f"{step} to search for. {held.describe_waiting() or ''}")
+            if not picks:
+                waiting = held.describe_waiting() or ""
+                notice("info", f"Upload a photo of the person to search for. {waiting}")
             return
         matches, held, has_more = _search_once(site, picks, crops, scope, include_weak)
         show_results(site, matches, held, scope)
@@ -75,7 +78,7 @@ def _search_once(
 
 
 def _pick_people(
-    site: Site, photos: list[UploadedFile]
+    site: Site, photos: list[UploadedFile], picker: DeltaGenerator
 ) -> tuple[dict[str, int | None], list[Pixels]]:
     """Return who is picked in each readable photo, and the crops of those picks."""
     known: dict[str, PeopleInPhoto] = st.session_state.get("people", {})
@@ -91,11 +94,11 @@ def _pick_people(
         found[photo.file_id] = people
         if people.is_guess:
             notice("warning", f"Nobody was detected in {photo.name}, so the whole photo is used.")
-        picks[photo.file_id] = _pick(people.crops, photo)
+        picks[photo.file_id] = _pick(people.crops, photo, picker)
     return picks, [found[key].crops[pick] for key, pick in picks.items() if pick is not None]
 
 
-def _pick(crops: list[Pixels], photo: UploadedFile) -> int | None:
+def _pick(crops: list[Pixels], photo: UploadedFile, picker: DeltaGenerator) -> int | None:
     if len(crops) == 1:
         _show_candidate(crops[0])
         return 0
@@ -105,14 +108,20 @@ def _pick(crops: list[Pixels], photo: UploadedFile) -> int | None:
         _show_candidate(crops[picked])
         st.button("Pick someone else", f"{key}again", on_click=st.session_state.pop, args=(key,))
         return picked
-    st.text(f"{photo.name} shows {len(crops)} people. Which one?")
-    with st.container(horizontal=True):
+    picker.text(f"{photo.name} shows {len(crops)} people. Which one are you looking for?")
+    with picker.container(horizontal=True):
         for index, crop in enumerate(crops):
-            with st.container(width=80, gap="xsmall"):
+            with st.container(width=104, gap="xsmall"):
                 _show_candidate(crop)
                 choose = {key: index}
                 label = f"Pick {index + 1}"
-                st.button(label, f"{key}-{index}", on_click=st.session_state.update, args=(choose,))
+                st.button(
+                    label,
+                    f"{key}-{index}",
+                    on_click=st.session_state.update,
+                    args=(choose,),
+                    width="stretch",
+                )
     return None
 
 
