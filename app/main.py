@@ -17,6 +17,7 @@ from app.worker.supervisor import supervised_worker
 
 try:
     warm_up = WarmUp(load_settings())
+    warm_up.site.store.database.revision()  # A store that cannot be opened stops the start.
 except EXPECTED as error:
     sys.exit(str(error))
 

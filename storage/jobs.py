@@ -3,7 +3,7 @@
 import uuid
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, or_, select
+from sqlalchemy import ColumnElement, and_, or_, select, true
 from sqlalchemy.orm import Session
 
 from storage.columns import now
@@ -26,15 +26,13 @@ def has_claimable(session: Session) -> bool:
     return session.scalar(select(Job.id).where(_is_claimable()).limit(1)) is not None
 
 
-def claim_next(session: Session) -> Job | None:
-    oldest = select(Job).where(_is_claimable()).order_by(Job.id).limit(1)
-    job = session.scalar(oldest.with_for_update(skip_locked=True))
-    return job and claim(job)
-
-
-def claim(job: Job) -> Job:
-    job.status, job.claim, job.heartbeat_at = JobStatus.running, uuid.uuid4().hex, now()
-    job.attempts = (job.attempts or 0) + 1
+def claim_next(session: Session, job_id: int | None = None) -> Job | None:
+    """Claim the oldest job that is free, or only the one named."""
+    free = select(Job).where(_is_claimable(), true() if job_id is None else Job.id == job_id)
+    job = session.scalar(free.order_by(Job.id).limit(1).with_for_update(skip_locked=True))
+    if job:
+        job.status, job.claim, job.heartbeat_at = JobStatus.running, uuid.uuid4().hex, now()
+        job.attempts += 1
     return job
 
 
@@ -50,6 +48,11 @@ def renew(session: Session, claimed: Job) -> Job:
 
 def release(job: Job, status: JobStatus, message: str = "") -> None:
     job.status, job.message, job.claim = status, message, None
+
+
+def requeue(job: Job) -> None:
+    release(job, JobStatus.queued)
+    job.attempts = 0
 
 
 def unfinished(session: Session) -> list[Job]:

@@ -29,6 +29,13 @@ class MediaStore:
         uri = urlsplit(key)
         return Path(url2pathname(f"//{uri.netloc}{uri.path}" if uri.netloc else uri.path))
 
+    def stamp(self, key: str) -> str | None:
+        """Return what changes when a file is replaced, or None if it is gone."""
+        if not (path := self.path(key)).is_file():
+            return None
+        # The store's own files keep their stamp when the data folder is copied.
+        return f"{path.stat().st_size} {0 if self.owns(key) else int(path.stat().st_mtime)}"
+
     @contextmanager
     def writing(self, key: str) -> Iterator[Path]:
         """Give a path to write to. The key appears only once its file is whole."""

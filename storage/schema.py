@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import JSON, BigInteger, Enum, ForeignKey, MetaData
+from sqlalchemy import JSON, Enum, ForeignKey, MetaData
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from storage.columns import HalfVector, UtcTime, Vector, now
@@ -77,15 +77,16 @@ class Recording(Base):
     file_name: Mapped[str]
     media_key: Mapped[str]
     sha256: Mapped[str] = mapped_column(unique=True)
-    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    media_stamp: Mapped[str]
+    """Shows, without hashing it again, whether the file has been replaced."""
     started_at: Mapped[datetime | None]
     """By the camera's own clock."""
     start_source: Mapped[StartSource]
     detector: Mapped[str]
     seconds: Mapped[float] = mapped_column(default=0)
     frame_count: Mapped[int] = mapped_column(default=0)
-    can_seek: Mapped[bool] = mapped_column(default=True)
-    """False if timestamps restart partway, so that only reading from the start is exact."""
+    seek_table: Mapped[bytes | None] = mapped_column(deferred=True)
+    """Where timestamps cannot be sought: little-endian uint64 packet and float64 seconds pairs."""
     is_complete: Mapped[bool] = mapped_column(default=False)
 
     camera: Mapped[Camera] = relationship(lazy="joined")
@@ -171,7 +172,7 @@ class Job(Base):
     status: Mapped[JobStatus] = mapped_column(default=JobStatus.queued, index=True)
     message: Mapped[str] = mapped_column(default="")
     recording_id: Mapped[int | None] = mapped_column(ForeignKey("recordings.id"), index=True)
-    footage_seconds: Mapped[float | None]
+    footage_seconds: Mapped[float] = mapped_column(default=0)
     done_seconds: Mapped[float] = mapped_column(default=0)
     work_seconds: Mapped[float] = mapped_column(default=0)
     sighting_count: Mapped[int] = mapped_column(default=0)

@@ -28,7 +28,9 @@ class Store:
 
 def require_encoder(session: Session, name: str, sha256: str) -> None:
     """Refuse any encoder but the one that made the stored vectors."""
-    used = session.scalar(select(Encoder).join(Sighting).limit(1))
+    used = session.scalar(
+        select(Encoder).where(Encoder.id.in_(select(Sighting.encoder_id).limit(1)))
+    )
     if used is not None and used.sha256 != sha256:
         raise StoreError(
             f"This store's vectors were made by {used.name} ({used.sha256[:8]}), and cannot be "

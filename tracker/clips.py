@@ -26,13 +26,17 @@ def clip_span(start: float, end: float, best_view: float) -> tuple[float, float]
 
 
 def write_clip(
-    video: VideoFile, boxes: Boxes, span: tuple[float, float], target: Path, *, can_seek: bool
+    video: VideoFile,
+    boxes: Boxes,
+    span: tuple[float, float],
+    target: Path,
+    seek_table: bytes | None,
 ) -> None:
     scale = min(1, LONGEST_SIDE / max(video.width, video.height))
     first, last = span
     # Boxes are held for a moment at each end, since frames fall between detections.
     boxed_from, boxed_until = boxes["seconds"][0] - 0.1, boxes["seconds"][-1] + 0.1
-    frames = video.frames_from(first) if can_seek else video.frames()
+    frames = video.frames_from(first, seek_table)
     with av.open(str(target), "w", "mp4", options={"movflags": "faststart"}) as output:
         stream = output.add_stream("libx264", MAX_RATE, {"preset": "ultrafast", "crf": "25"})
         stream.width = max(2, round(video.width * scale) // 2 * 2)

@@ -1,11 +1,12 @@
 """Video files as DVRs, phones and editors write them, read as timed, upright frames."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -15,12 +16,17 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from reid.crops import Pixels
+from tracker.timing import Clock
 
 MAX_PIXELS = 8192 * 4320
 # Playlists and other formats that point at further files or URLs are left out.
 FORMATS = "mov,matroska,avi,asf,mpeg,mpegts,mpegvideo,flv,h264,hevc,m4v,dhav,ogg,mxf,ivf,mjpeg,dv"
 FALLBACK_RATE = 25
 LENGTH_TOLERANCE_SECONDS = 1.0
+PACKETS_SAMPLED = 250
+SEEK_STEP_SECONDS = 2.0
+KEYFRAME = np.dtype([("packet", "<u8"), ("seconds", "<f8")])
+"""A row of a seek table. Stores keep these bytes, so the layout must not change."""
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
 
@@ -47,16 +53,23 @@ class VideoFile:
         self.frame_count = 0
         self.seconds_read = 0.0
         self.damaged_at: float | None = None
-        self.clock_restarted = False
-        """Whether timestamps went backwards, which makes seeking by them unsafe."""
+        self._restarted = False
+        self._keyframes: list[tuple[int, float]] = []
         with self._opened() as (container, stream):
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableVideo("its picture is larger than 8K (8192 x 4320)")
             self._frame_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
             self._is_raw = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
-            self.stated_seconds = None if self._is_raw else _stated_seconds(container, stream)
+            self._is_avi = container.format.name == "avi"
+            self._stated_seconds = None if self._is_raw else _stated_seconds(container, stream)
             self.created_at = _creation_time(container)
-            first = next(self._pictures(stream, container.demux(stream)), None)
+            packets = container.demux(stream)
+            head = [] if self._stated_seconds else list(islice(_readable(packets), PACKETS_SAMPLED))
+            bytes_each = max(1, sum(packet.size for packet in head)) / max(1, len(head))
+            estimate = _size(self._file) / bytes_each * self._frame_seconds
+            self.expected_seconds = self._stated_seconds or estimate
+            """The length that the file states, or else an estimate from its size."""
+            first = next(self._pictures(stream, chain(head, packets)), None)
             if first is None:
                 raise UnreadableVideo("none of its pictures can be decoded")
             self._quarter_turns = round(first.rotation / 90) % 4
@@ -75,30 +88,53 @@ class VideoFile:
         return np.ascontiguousarray(np.rot90(rgb.to_ndarray(), self._quarter_turns), np.uint8)
 
     def frames(self) -> Iterator[Frame]:
-        """Yield all that decodes. Afterwards, `losses` says what did not."""
-        self.damaged_at = None
+        """Yield all that decodes. Afterwards, `losses` and `seek_table` are known."""
+        self.damaged_at, self._keyframes = None, []
+        places: dict[int | None, int] = {}
+
+        def noted(packets: Packets) -> Packets:
+            for place, packet in enumerate(packets):
+                if packet.size and (self._is_raw or self._is_avi):
+                    packet.pts = place  # The decoder passes this on to the packet's picture.
+                if packet.is_keyframe:
+                    places[packet.pts] = place
+                yield packet
+
         with self._opened() as (container, stream):
-            for frame in self._timed(stream, container.demux(stream)):
-                self.frame_count = frame.number
-                self.seconds_read = frame.seconds + self._frame_seconds
+            clock = self._clock(stream)
+            for frame in self._timed(stream, noted(container.demux(stream)), clock):
+                place = places.pop(frame.picture.pts, None)
+                due = self._keyframes[-1][1] + SEEK_STEP_SECONDS if self._keyframes else 0
+                if place is not None and frame.picture.pts is not None and frame.seconds >= due:
+                    self._keyframes.append((place, frame.seconds))
+                self.frame_count, self.seconds_read = frame.number, clock.expected
+                self._restarted = clock.restarted
                 yield frame
 
-    def frames_from(self, seconds: float) -> Iterator[Frame]:
+    def seek_table(self) -> bytes | None:
+        """List the keyframes, if timestamps alone cannot find a time in this file again."""
+        if self._is_raw or self._is_avi or self._restarted:
+            return np.array(self._keyframes, KEYFRAME).tobytes()
+        return None
+
+    def frames_from(self, seconds: float, seek_table: bytes | None) -> Iterator[Frame]:
         """Yield from a keyframe at or before a time. Only the frames' times are meaningful."""
         with self._opened() as (container, stream):
-            if self._is_raw:
-                skipped, packets = _skip(container.demux(stream), seconds * self.frame_rate)
-                yield from self._timed(stream, packets, skipped * self._frame_seconds)
+            keyframes = np.frombuffer(seek_table or b"", KEYFRAME)
+            if len(earlier := keyframes[keyframes["seconds"] <= seconds]) > 1:
+                place, start = earlier[-1].tolist()
+                packets = islice(container.demux(stream), place, None)
+                yield from self._timed(stream, packets, Clock(self._frame_seconds, None, start))
                 return
             # Containers without an index land near the target, and sometimes past it.
-            margin = 0.0
-            while margin < seconds:
+            margin, can_seek = 0.0, seek_table is None and not (self._is_raw or self._is_avi)
+            while can_seek and margin < seconds:
                 target = int((seconds - margin) / (stream.time_base or 1))
                 try:
                     container.seek((stream.start_time or 0) + target, stream=stream)
                 except av.FFmpegError:
                     break
-                frames = self._timed(stream, container.demux(stream))
+                frames = self._timed(stream, container.demux(stream), self._clock(stream))
                 first = next(frames, None)
                 if first and first.picture.pts is not None and first.seconds <= seconds:
                     yield from chain([first], frames)
@@ -107,7 +143,7 @@ class VideoFile:
         yield from self.frames()
 
     def losses(self) -> str | None:
-        stated = self.stated_seconds or 0
+        stated = self._stated_seconds or 0
         if self.seconds_read < stated - LENGTH_TOLERANCE_SECONDS - self._frame_seconds:
             return f"it ends after {self.seconds_read:.1f} s of the {stated:.1f} s that it states"
         if self.damaged_at is not None:
@@ -153,25 +189,16 @@ class VideoFile:
         except av.FFmpegError:
             self._note_damage()
 
-    def _timed(
-        self,
-        stream: av.VideoStream,
-        packets: Packets,
-        expected: float = 0,
-    ) -> Iterator[Frame]:
+    def _clock(self, stream: av.VideoStream) -> Clock:
         origin = float((stream.start_time or 0) * (stream.time_base or 1))
+        return Clock(self._frame_seconds, None if self._is_avi else origin)
+
+    def _timed(self, stream: av.VideoStream, packets: Packets, clock: Clock) -> Iterator[Frame]:
+        tick = stream.time_base or 1
         for number, picture in enumerate(self._pictures(stream, packets), 1):
-            seconds = expected
-            if picture.pts is not None and not self._is_raw:
-                stamped = picture.time - origin
-                if stamped < expected - LENGTH_TOLERANCE_SECONDS - self._frame_seconds:
-                    origin, self.clock_restarted = picture.time - expected, True
-                elif number == 1 or stamped > expected - self._frame_seconds:
-                    seconds = max(stamped, 0)
-                else:  # Slightly out of order: stay just after the last frame.
-                    seconds = expected - self._frame_seconds + 1e-3
-            expected = seconds + self._frame_seconds
-            yield Frame(number, seconds, picture)
+            # AVI stores only decoding times, and FFmpeg's guess at the others is out of order.
+            stamp = None if self._is_raw else picture.dts if self._is_avi else picture.pts
+            yield Frame(number, clock.read(None if stamp is None else float(stamp * tick)), picture)
 
     def _note_damage(self) -> None:
         if self.damaged_at is None:
@@ -191,7 +218,7 @@ def sample(frames: Iterator[Frame], per_second: float) -> Iterator[Frame]:
 def _source(file: Path | IO[bytes]) -> str | IO[bytes]:
     if isinstance(file, Path) and not file.is_file():
         raise UnreadableVideo("there is no such file")
-    if not (file.stat().st_size if isinstance(file, Path) else file.seek(0, os.SEEK_END)):
+    if not _size(file):
         raise UnreadableVideo("the file is empty")
     if isinstance(file, Path):
         return f"file:{file.absolute()}"  # Without the prefix, a colon would name a protocol.
@@ -199,23 +226,30 @@ def _source(file: Path | IO[bytes]) -> str | IO[bytes]:
     return file
 
 
-def _skip(packets: Packets, count: float) -> tuple[int, Packets]:
-    """Pass, without decoding, to the last keyframe within `count` packets."""
-    skipped = 0
-    kept: list[av.Packet[av.VideoStream]] = []
-    for index, packet in enumerate(packets):
-        if packet.is_keyframe and index <= count:
-            skipped, kept = index, []
-        kept.append(packet)
-        if index >= count:
-            break
-    return skipped, chain(kept, packets)
+def _size(file: Path | IO[bytes]) -> int:
+    if isinstance(file, Path):
+        return file.stat().st_size
+    position, size = file.tell(), file.seek(0, os.SEEK_END)
+    file.seek(position)
+    return size
+
+
+def _readable(packets: Packets) -> Packets:
+    with suppress(av.FFmpegError):
+        for packet in packets:  # noqa: UP028 (`yield from` would close the demuxer with this)
+            yield packet
 
 
 def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float | None:
-    if stream.duration and stream.time_base:
+    """Return the video's own length. The container's also covers its sound, which may be longer."""
+    if stream.duration and stream.time_base and container.format.name != "asf":
         return float(stream.duration * stream.time_base)
-    return container.duration / av.time_base if container.duration else None
+    start = float((stream.start_time or 0) * (stream.time_base or 1))
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        end = int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
+    else:
+        end = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+    return end - start if end > start else None
 
 
 def _creation_time(container: InputContainer) -> datetime | None:

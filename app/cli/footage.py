@@ -37,8 +37,8 @@ def index(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per file.")] = False,
 ) -> None:
     """Find the people in recordings, and link them across cameras."""
-    from app.services.importing import new_job
-    from app.services.indexing import run_now
+    from app.services.importing import enqueue
+    from app.services.indexing import see_through
     from storage.schema import JobStatus
 
     site = open_site()
@@ -46,19 +46,22 @@ def index(
     if not all(planned.problem for planned in files):
         site.encoder()
         site.detector()
+    job_ids = enqueue(site, files, actor())
     any_refused, finished_seconds = False, 0.0
     with progress_bar() as bar:
-        is_measured = all(planned.seconds or planned.problem for planned in files)
-        total = sum(planned.seconds or 0 for planned in files) if is_measured else None
-        task = bar.add_task("", total=total)
+        task = bar.add_task("", total=sum(planned.seconds for planned in files))
 
         def advance(seconds: float) -> None:
             bar.update(task, completed=finished_seconds + seconds)
 
-        for number, planned in enumerate(files, 1):
+        for number, (planned, job_id) in enumerate(zip(files, job_ids, strict=True), 1):
             bar.update(task, description=f"{number}/{len(files)} {planned.name}")
-            job = run_now(site, new_job(site, planned, actor()), advance)
-            finished_seconds += planned.seconds or 0
+            try:
+                job = see_through(site, job_id, advance)
+            except KeyboardInterrupt:
+                say("Stopped. To index the files still waiting, run this again or start the app.")
+                raise
+            finished_seconds += planned.seconds
             any_refused |= job.status == JobStatus.refused
             _report(planned, job, as_json)
     raise typer.Exit(any_refused)
@@ -79,14 +82,12 @@ def export_mot(
 def _plan(
     paths: list[Path], camera: str | None, start: datetime | None, zone: "ZoneInfo"
 ) -> list["PlannedFile"]:
-    from app.services.importing import camera_name, plan_path
+    from app.services.importing import camera_name, plan_paths
 
-    files: list[PlannedFile] = []
-    for path in paths:
-        plan = plan_path(path, zone)
-        files += plan.files
-        for name in plan.skipped:
-            say(f"Skipped {name}: not a video file.")
+    plan = plan_paths(paths, zone)
+    for name in plan.skipped:
+        say(f"Skipped {name}: not a video file.")
+    files = plan.files
     if not files:
         raise UserError("No video files were found.")
     if camera is not None:

@@ -1,12 +1,16 @@
 """The Footage page: add recordings, and watch them being indexed."""
 
-from dataclasses import replace
+import os
+import uuid
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pandas as pd
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from app.errors import UserError
 from app.pages.widgets import ACTOR, notice
@@ -28,6 +32,21 @@ STATUSES = {
 }
 
 
+Edits = dict[str, tuple[bool, PlannedFile]]
+"""For each file, whether it is ticked, and the file with the operator's camera and start."""
+
+
+@dataclass
+class _Draft:
+    """An import being checked. Edits carry over when files are added or read again."""
+
+    source: str
+    plan: Plan
+    earlier_edits: Edits
+    edits: Edits = field(default_factory=dict)
+    table_key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
 def show_footage(site: Site) -> None:
     st.header("Footage")
     with st.container():
@@ -42,6 +61,7 @@ def _show_import(site: Site) -> None:
     # New widget keys empty the form after each import.
     batch, zone = st.session_state.setdefault("batch", 0), site.settings.time_zone
     way = st.radio("Add recordings", ["By upload", "From a folder on the server"], horizontal=True)
+    uploads: list[UploadedFile] = []
     if way == "By upload":
         uploads = st.file_uploader("Video files", accept_multiple_files=True, key=f"uploads{batch}")
         source = " ".join(upload.file_id for upload in uploads)
@@ -53,19 +73,35 @@ def _show_import(site: Site) -> None:
         )
         source = typed.strip().strip("\"'")  # File managers copy paths with quotes.
     if not source:
+        st.session_state.pop("draft", None)
         return
-    if st.session_state.get("plan_source") != (batch, source):
+    draft: _Draft | None = st.session_state.get("draft")
+    read_again = not uploads and st.button("Read the folder again")
+    if draft is None or draft.source != source or read_again:
         with st.spinner("Reading the files"):
-            if way == "By upload":
+            if uploads:
                 plan = importing.plan_uploads([(u.name, u) for u in uploads], zone)
             else:
-                plan = importing.plan_path(Path(source), zone)
-        st.session_state.update(plan_source=(batch, source), plan=plan)
-    _show_plan(site, st.session_state["plan"], f"plan{batch}{source}")
+                plan = importing.plan_path(Path(os.path.expanduser(source)), zone)  # noqa: PTH111
+        draft = st.session_state["draft"] = _Draft(source, plan, dict(draft.edits if draft else {}))
+        draft.edits.update(draft.earlier_edits)
+    if chosen := _check_plan(draft, zone):
+        importing.enqueue(site, chosen, ACTOR)
+        _forget(uploads)
+        st.session_state["batch"] += 1
+        st.rerun()
 
 
-def _show_plan(site: Site, plan: Plan, key: str) -> None:
-    zone = site.settings.time_zone
+def _forget(uploads: list[UploadedFile]) -> None:
+    """Streamlit would hold every upload in memory until its tab closes."""
+    if context := get_script_run_ctx():
+        for upload in uploads:
+            context.uploaded_file_mgr.remove_file(context.session_id, upload.file_id)  # type: ignore[attr-defined]
+
+
+def _check_plan(draft: _Draft, zone: ZoneInfo) -> list[PlannedFile]:
+    """Show the editable table. Once the operator confirms it, return the files to index."""
+    plan = draft.plan
     if problems := [f"{f.name} cannot be read: {f.problem}." for f in plan.files if f.problem]:
         notice("error", "\n".join(problems))
     if plan.skipped:
@@ -75,7 +111,8 @@ def _show_plan(site: Site, plan: Plan, key: str) -> None:
     if not files:
         if not problems:
             notice("warning", "This folder holds no video files.")
-        return
+        return []
+    shown = [draft.earlier_edits.get(_identity(planned), (True, planned)) for planned in files]
 
     st.caption(
         "Check each camera and start time, and double-click a cell to change it. Files with the "
@@ -83,17 +120,19 @@ def _show_plan(site: Site, plan: Plan, key: str) -> None:
     )
     table = pd.DataFrame(
         {
-            "Index": True,
+            "Index": [wanted for wanted, _ in shown],
             "File": [planned.name for planned in files],
-            "Camera": [planned.camera for planned in files],
-            "Start": pd.to_datetime(pd.Series([_local(planned.start, zone) for planned in files])),
+            "Camera": [planned.camera for _, planned in shown],
+            "Start": pd.to_datetime(
+                pd.Series([_local(planned.start, zone) for _, planned in shown])
+            ),
             "Suggested start from": [START_SOURCES[planned.start_source] for planned in files],
-            "Length": [_length(planned.seconds) for planned in files],
+            "Length": [duration(planned.seconds) for planned in files],
         }
     )
     edited = st.data_editor(
         table,
-        key=key,
+        key=draft.table_key,
         hide_index=True,
         placeholder="",
         disabled=["File", "Suggested start from", "Length"],
@@ -103,16 +142,16 @@ def _show_plan(site: Site, plan: Plan, key: str) -> None:
         },
     )
     rows = zip(files, edited["Index"], edited["Camera"], edited["Start"], strict=True)
-    chosen = [
-        _edited(planned, camera, start, zone) for planned, wanted, camera, start in rows if wanted
-    ]
+    for planned, wanted, camera, start in rows:
+        draft.edits[_identity(planned)] = wanted, _edited(planned, camera, start, zone)
+    chosen = [planned for wanted, planned in (draft.edits[_identity(f)] for f in files) if wanted]
     cameras = count_of(len({planned.camera.strip() for planned in chosen}), "camera")
     label = f"Index {count_of(len(chosen), 'file')} from {cameras}"
-    if st.button(label, type="primary", disabled=not chosen):
-        importing.enqueue(site, chosen, ACTOR)
-        st.session_state["batch"] += 1
-        del st.session_state["plan"]
-        st.rerun()
+    return chosen if st.button(label, type="primary", disabled=not chosen) else []
+
+
+def _identity(planned: PlannedFile) -> str:
+    return planned.file.file_id if isinstance(planned.file, UploadedFile) else str(planned.file)
 
 
 def _edited(
@@ -126,7 +165,8 @@ def _edited(
 def _show_progress(site: Site) -> None:
     jobs, held, zone = recent_jobs(site), coverage(site), site.settings.time_zone
     if not jobs:
-        notice("info", "There is no footage yet. Add recordings above, then search them by photo.")
+        if "draft" not in st.session_state:
+            notice("info", "There is no footage yet. Add recordings above, then search by photo.")
         return
     st.subheader("Recordings")
     if waiting := held.describe_waiting():
@@ -143,7 +183,7 @@ def _show_progress(site: Site) -> None:
             "File": job.file_name,
             "Camera": job.camera_name,
             "Start": f"{job.started_at.astimezone(zone):%F %T %Z}" if job.started_at else "unknown",
-            "Length": _length(job.footage_seconds),
+            "Length": duration(job.footage_seconds),
             "Status": STATUSES[job.status],
             "Progress": _share_done(job),
             "Sightings": job.sighting_count,
@@ -156,16 +196,14 @@ def _show_progress(site: Site) -> None:
     failed = [job.message for job in jobs if job.status in (JobStatus.partial, JobStatus.refused)]
     if failed:
         notice("warning", "\n".join(failed[:MESSAGES_SHOWN]))
+    if any(job.status == JobStatus.refused for job in jobs):
+        st.button("Try refused files again", on_click=importing.retry_refused, args=(site, ACTOR))
 
 
 def _share_done(job: Job) -> int | None:
     if job.status in (JobStatus.duplicate, JobStatus.refused) or not job.footage_seconds:
         return None
     return min(100, round(100 * job.done_seconds / job.footage_seconds))
-
-
-def _length(seconds: float | None) -> str:
-    return "unknown" if seconds is None else duration(seconds)
 
 
 def _local(moment: datetime | None, zone: ZoneInfo) -> datetime | None:

@@ -16,7 +16,9 @@ from storage.vector_index import Scope
 CARD_WIDTH = 196
 
 
-def show_results(site: Site, matches: list[Match], held: Coverage, scope: Scope) -> None:
+def show_results(
+    site: Site, matches: list[Match], held: Coverage, scope: Scope, *, has_more: bool
+) -> None:
     if waiting := held.describe_waiting():
         notice("warning", f"These results may be incomplete. {waiting}")
         st.button("Search again", on_click=st.session_state.pop, args=("answer", None))
@@ -26,7 +28,8 @@ def show_results(site: Site, matches: list[Match], held: Coverage, scope: Scope)
     else:
         done = "" if waiting else " No footage is waiting to be indexed."
         cameras = count_of(len({match.camera for match in matches}), "camera")
-        st.caption(f"{count_of(len(matches), 'sighting')} on {cameras}, best match first.{done}")
+        found = f"{count_of(len(matches), 'sighting')} on {cameras}, best match first."
+        st.caption(f"{f'The best {len(matches)} sightings.' if has_more else found}{done}")
     if (scope.after or scope.before) and any(match.start is None for match in matches):
         notice("info", "The time filter cannot apply to recordings whose start is unknown.")
     with st.container(horizontal=True):

@@ -1,6 +1,7 @@
 """The Search page: photos in, sightings out."""
 
 import base64
+from datetime import datetime
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -10,7 +11,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from app.pages.results import show_results
 from app.pages.widgets import ACTOR, notice
 from app.services.footage import Coverage, coverage
-from app.services.importing import in_zone
+from app.services.importing import EARLIEST_YEAR, LATEST_YEAR, in_zone
 from app.services.query_photos import PeopleInPhoto, people_in
 from app.services.recordings import as_jpeg
 from app.services.search import Match, search
@@ -54,7 +55,7 @@ def show_search(site: Site, footage_page: StreamlitPage) -> None:
                 notice("info", f"Upload a photo of the person to search for. {waiting}")
             return
         matches, held, has_more = _search_once(site, picks, crops, scope, include_weak)
-        show_results(site, matches, held, scope)
+        show_results(site, matches, held, scope, has_more=has_more)
         if has_more and st.button("Show more"):
             st.session_state["pages"] += 1
             st.rerun()
@@ -136,6 +137,7 @@ def _show_candidate(crop: Pixels) -> None:
 def _choose_scope(site: Site, held: Coverage) -> Scope:
     zone = site.settings.time_zone
     cameras = st.multiselect("Cameras", held.cameras, placeholder="All cameras", key="cameras")
-    after = st.datetime_input(f"From ({zone})", value=None, step=60, key="after")
-    before = st.datetime_input(f"To ({zone})", value=None, step=60, key="before")
+    limits = datetime(EARLIEST_YEAR, 1, 1), datetime(LATEST_YEAR, 12, 31)
+    after = st.datetime_input(f"From ({zone})", None, *limits, step=60, key="after")
+    before = st.datetime_input(f"To ({zone})", None, *limits, step=60, key="before")
     return Scope(tuple(cameras), after and in_zone(after, zone), before and in_zone(before, zone))

@@ -1,5 +1,6 @@
 """The picture and the clip that show a sighting."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -23,22 +24,26 @@ def best_crop(site: Site, sighting_id: int) -> Path:
 
 def clip(site: Site, sighting_id: int) -> Path:
     """Render the clip on first request, and keep the most recent ones."""
-    media, key = site.store.media, f"clips/{sighting_id}.mp4"
+    media = site.store.media
     with site.store.database.read() as session:
         sighting = _sighting(session, sighting_id)
-        recording, boxes = sighting.recording, np.frombuffer(sighting.boxes, BOX)
+        recording, boxes = sighting.recording, sighting.boxes
+        seek_table = recording.seek_table
         span = clip_span(sighting.start_seconds, sighting.end_seconds, sighting.crops[0].seconds)
+    # Named for what it shows, since another database may give the same id to someone else.
+    shown = hashlib.sha256(recording.sha256.encode() + boxes + (seek_table or b""))
+    key = f"clips/{shown.hexdigest()}.mp4"
     if media.path(key).exists():
         return media.path(key)
     source = media.path(recording.media_key)
-    if not source.is_file() or source.stat().st_size != recording.size_bytes:
+    if media.stamp(recording.media_key) != recording.media_stamp:
         raise UserError(
             f"{source} has been moved or changed since it was indexed. "
             "Import the original again from where it is now, and its clips will play."
         )
     try:
         with media.writing(key) as target:
-            write_clip(VideoFile(source), boxes, span, target, can_seek=recording.can_seek)
+            write_clip(VideoFile(source), np.frombuffer(boxes, BOX), span, target, seek_table)
     except UnreadableVideo as error:
         raise UserError(f"{recording.file_name} cannot be read: {error}.") from error
     media.keep_newest("clips", CLIPS_KEPT)

@@ -12,11 +12,17 @@ _TIME = re.compile(
     r"(?:[-_\s]?(?P<half>[ap]m)(?![a-z])|(?P<zone>Z(?![a-z])|(?:\+\d\d:?|-\d\d:)\d\d(?![\d:])))?",
     re.I,
 )
-_DATE_FOLDER = re.compile(rf"{_DATE}|(19|20)\d\d([-_.]\d\d)?")
-_CHANNEL = re.compile(r"(?<![a-z])(ch|channel|cam|camera)[-_ ]?\d{1,3}(?!\d)", re.I)
-_CHUNK_NUMBER = re.compile(
-    r"((?<!\d)(0\d{2,}|\d{4,})|(?<![a-z])(part|seg|chunk)[-_ ]?\d+|\(\d+\))$", re.I
+# These only tell chunks from cameras, so they may be too ambiguous to give a start.
+_DATE_LIKE = re.compile(
+    rf"(?<![a-z\d])({_DATE}|\d\d?[-_.]\d\d?[-_.](19|20)\d\d|\d{{6,}}|\d\d([-.:]\d\d)+(?![\d.]))",
+    re.I,
 )
+_DATE_FOLDERS = re.compile(
+    r"(?<![^/])((19|20)\d\d([-_./]?\d\d){0,2}|\d\d[-_.]\d\d[-_.](19|20)\d\d)(/?[0-2]\d)?(?![^/])"
+)
+_CHANNEL = re.compile(r"(?<![a-z])(ch|channel|cam|camera)[-_ ]?\d{1,3}(?!\d)", re.I)
+_PART = re.compile(r"((?<![a-z])(part|seg|chunk)[-_ ]?\d+|\(\d+\))$", re.I)
+_NUMBERED = re.compile(r"(.*?)(\d{3,})")
 _SEPARATORS = " -_."
 
 
@@ -37,16 +43,17 @@ def start_in_name(stem: str) -> datetime | None:
 
 def group_into_cameras(paths: list[PurePath], fallback: str) -> list[str]:
     """Name the camera of each file, given its path below the imported folder."""
-    folders = [_camera_folder(path) for path in paths]
+    folders = [camera_folder(path.parent) for path in paths]
     channels = [_channel(path.stem) for path in paths]
+    names = _without_running_numbers([path.stem for path in paths])
     channels_in: dict[str, set[str | None]] = defaultdict(set)
     for folder, channel in zip(folders, channels, strict=True):
         channels_in[folder].add(channel)
 
     cameras = []
-    for path, folder, channel in zip(paths, folders, channels, strict=True):
+    for folder, channel, name in zip(folders, channels, names, strict=True):
         if not folder:
-            cameras.append(channel or _shared_part(path.stem) or fallback)
+            cameras.append(channel or name or fallback)
         elif channel and len(channels_in[folder] - {None}) > 1:
             cameras.append(f"{folder} {channel}")
         else:
@@ -54,27 +61,40 @@ def group_into_cameras(paths: list[PurePath], fallback: str) -> list[str]:
     return cameras
 
 
-def _camera_folder(path: PurePath) -> str:
-    """Leave out the folders that DVRs make for each day or hour."""
-    kept: list[str] = []
-    after_date = False
-    for part in path.parent.parts:
-        if _DATE_FOLDER.fullmatch(part):
-            after_date = True
-        elif not (after_date and kept and part.isdigit()):
-            kept.append(part)
-    return " ".join(kept)
+def camera_folder(folder: PurePath) -> str:
+    """Leave out the folders that DVRs make for each day and hour."""
+    parts = _DATE_FOLDERS.sub("", folder.as_posix()).split("/")
+    return " ".join(part for part in parts if part not in ("", "."))
 
 
 def _channel(stem: str) -> str | None:
     """Keep what precedes the channel too, since two DVRs both have a channel 1."""
     name = _TIME.sub("", stem)
     found = _CHANNEL.search(name)
-    return name[: found.end()].strip(_SEPARATORS) if found else None
+    if found is None:
+        return None
+    return (_DATE_LIKE.sub("", name[: found.start()]) + found[0]).strip(_SEPARATORS)
 
 
-def _shared_part(stem: str) -> str:
-    """Drop what differs between one camera's chunks: a time, or a running number."""
-    if time := _TIME.search(stem):
-        return stem[: time.start()].strip(_SEPARATORS) or _TIME.sub("", stem).strip(_SEPARATORS)
-    return _CHUNK_NUMBER.sub("", stem).strip(_SEPARATORS)
+def _without_time(stem: str) -> str | None:
+    time = _TIME.search(stem) or _DATE_LIKE.search(stem)
+    if time is None:
+        return None
+    after = re.sub(r"\[.*?\]", "", _DATE_LIKE.sub("", stem[time.end() :]))
+    return stem[: time.start()].strip(_SEPARATORS) or after.strip(_SEPARATORS)
+
+
+def _without_running_numbers(stems: list[str]) -> list[str]:
+    """Drop what differs between one camera's chunks.
+
+    `room101` and `room102` are cameras, but not if there is also a `room001`.
+    """
+    numbered = [_NUMBERED.fullmatch(stem) for stem in stems]
+    counting = {n[1] for n in numbered if n and (n[2].startswith("0") or len(n[2]) > 3)}
+    names = []
+    for stem, number in zip(stems, numbered, strict=True):
+        name = _without_time(stem)
+        if name is None:
+            name = number[1] if number and number[1] in counting else _PART.sub("", stem)
+        names.append(name.strip(_SEPARATORS))
+    return names

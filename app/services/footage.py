@@ -19,21 +19,14 @@ class Coverage:
     indexed_seconds: float
     waiting_files: int
     waiting_seconds: float
-    unmeasured_files: int
-    """Waiting files that do not state their length."""
     seconds_left: float | None
 
     def describe_waiting(self) -> str | None:
         if not self.waiting_files:
             return None
         files = count_of(self.waiting_files, "file")
-        if self.unmeasured_files == self.waiting_files:
-            return f"Still waiting to be indexed: {files} of unknown length."
-        amount = ("over " if self.unmeasured_files else "") + duration(self.waiting_seconds)
-        left = ""
-        if self.seconds_left is not None:
-            roughly = "Over" if self.unmeasured_files else "About"
-            left = f" {roughly} {duration(self.seconds_left)} left."
+        left = "" if self.seconds_left is None else f" About {duration(self.seconds_left)} left."
+        amount = duration(self.waiting_seconds)
         return f"Still waiting to be indexed: {amount} of footage in {files}.{left}"
 
 
@@ -42,7 +35,7 @@ def coverage(site: Site) -> Coverage:
         waiting = jobs.unfinished(session)
         timed = select(Job.done_seconds, Job.work_seconds).where(Job.done_seconds > 0)
         recent = session.execute(timed.order_by(Job.id.desc()).limit(JOBS_FOR_SPEED)).all()
-        waiting_seconds = sum(max(0, (j.footage_seconds or 0) - j.done_seconds) for j in waiting)
+        waiting_seconds = sum(max(0, j.footage_seconds - j.done_seconds) for j in waiting)
         done, worked = sum(row[0] for row in recent), sum(row[1] for row in recent)
         complete = session.scalar(select(func.sum(Recording.seconds))) or 0
         return Coverage(
@@ -51,7 +44,6 @@ def coverage(site: Site) -> Coverage:
             indexed_seconds=complete + sum(job.done_seconds for job in waiting),
             waiting_files=len(waiting),
             waiting_seconds=waiting_seconds,
-            unmeasured_files=sum(job.footage_seconds is None for job in waiting),
             seconds_left=waiting_seconds * worked / done if done else None,
         )
 

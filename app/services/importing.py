@@ -4,16 +4,20 @@ import os
 import re
 import shutil
 import uuid
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path, PurePath
 from typing import IO
 from zoneinfo import ZoneInfo
 
+from sqlalchemy import select
+
 from app.errors import UserError
-from app.services.file_names import group_into_cameras, start_in_name
+from app.services.file_names import camera_folder, group_into_cameras, start_in_name
 from app.services.site import Site
-from storage.schema import Event, Job, StartSource
+from storage import jobs
+from storage.schema import Event, Job, JobStatus, StartSource
 from tracker.video import UnreadableVideo, VideoFile
 
 VIDEO_SUFFIX = re.compile(
@@ -39,7 +43,7 @@ class PlannedFile:
     camera: str
     start: datetime | None = None
     start_source: StartSource = StartSource.unknown
-    seconds: float | None = None
+    seconds: float = 0
     problem: str | None = None
 
     def starting(self, start: datetime | None, zone: ZoneInfo) -> "PlannedFile":
@@ -63,6 +67,24 @@ def in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
+def plan_paths(paths: list[Path], zone: ZoneInfo) -> Plan:
+    """Where two folders both have a `ch01`, each is named for its folder."""
+    plans = [plan_path(path, zone) for path in paths]
+    prefixes = [camera_folder(PurePath(p.resolve().name)) if p.is_dir() else "" for p in paths]
+    folders_of: dict[str, set[str]] = defaultdict(set)
+    for plan, prefix in zip(plans, prefixes, strict=True):
+        for planned in plan.files:
+            folders_of[planned.camera].add(prefix)
+    files = [
+        replace(planned, camera=f"{prefix} {planned.camera}".strip())
+        if len(folders_of[planned.camera]) > 1
+        else planned
+        for plan, prefix in zip(plans, prefixes, strict=True)
+        for planned in plan.files
+    ]
+    return Plan(files, [name for plan in plans for name in plan.skipped])
+
+
 def plan_path(path: Path, zone: ZoneInfo) -> Plan:
     if not path.is_dir():
         return Plan([_examine(path, path.name, path.stem, zone)], [])
@@ -84,35 +106,43 @@ def plan_uploads(uploads: list[tuple[str, IO[bytes]]], zone: ZoneInfo) -> Plan:
     return Plan(files, [])
 
 
-def new_job(site: Site, planned: PlannedFile, actor: str) -> Job:
-    """Keep an upload in the store. A file on the server is read where it lies."""
-    if isinstance(planned.file, Path):
-        key = site.store.media.key_in_place(planned.file)
-    else:
-        suffix = PurePath(planned.name).suffix
-        key = f"uploads/{uuid.uuid4().hex}{suffix if VIDEO_SUFFIX.fullmatch(suffix) else ''}"
-        planned.file.seek(0)
-        with site.store.media.writing(key) as path, path.open("wb") as copy:
-            shutil.copyfileobj(planned.file, copy)
-    return Job(
-        file_name=planned.name,
-        media_key=key,
-        camera_name=camera_name(planned),
-        started_at=planned.start,
-        start_source=planned.start_source,
-        footage_seconds=planned.seconds,
-        actor=actor,
-    )
-
-
-def enqueue(site: Site, files: list[PlannedFile], actor: str) -> None:
-    """Leave files for the worker: all of them, or none if one has no camera name."""
-    cameras = sorted({camera_name(planned) for planned in files})
-    jobs = [new_job(site, planned, actor) for planned in files]
+def enqueue(site: Site, files: list[PlannedFile], actor: str) -> list[int]:
+    """Queue all the files, or none if one has no camera name. Return the ids of their jobs."""
+    cameras = [camera_name(planned) for planned in files]
+    keys = [_keep(site, planned) for planned in files]
     with site.store.database.write() as session:
-        session.add_all(jobs)
-        details = {"files": len(jobs), "cameras": cameras}
+        # Importing a file again restarts its earlier job, if that never came to anything.
+        open_jobs = select(Job).where(Job.status.in_([*jobs.UNFINISHED, JobStatus.refused]))
+        earlier = {job.media_key: job for job in session.scalars(open_jobs)}
+        queued = [earlier.pop(key) if key in earlier else Job(media_key=key) for key in keys]
+        for job, planned, camera in zip(queued, files, cameras, strict=True):
+            job.file_name, job.camera_name, job.actor = planned.name, camera, actor
+            job.started_at, job.start_source = planned.start, planned.start_source
+            job.footage_seconds = planned.seconds
+            jobs.requeue(job)
+        session.add_all(queued)
+        details = {"files": len(files), "cameras": sorted(set(cameras))}
         session.add(Event(actor=actor, action="import", details=details))
+    return [job.id for job in queued]
+
+
+def retry_refused(site: Site, actor: str) -> None:
+    with site.store.database.write() as session:
+        for job in session.scalars(select(Job).filter_by(status=JobStatus.refused)):
+            jobs.requeue(job)
+        session.add(Event(actor=actor, action="retry", details={}))
+
+
+def _keep(site: Site, planned: PlannedFile) -> str:
+    """Copy an upload into the store. A file on the server is read where it lies."""
+    if isinstance(planned.file, Path):
+        return site.store.media.key_in_place(planned.file)
+    suffix = PurePath(planned.name).suffix
+    key = f"uploads/{uuid.uuid4().hex}{suffix if VIDEO_SUFFIX.fullmatch(suffix) else ''}"
+    planned.file.seek(0)
+    with site.store.media.writing(key) as path, path.open("wb") as copy:
+        shutil.copyfileobj(planned.file, copy)
+    return key
 
 
 def camera_name(planned: PlannedFile) -> str:
@@ -153,7 +183,7 @@ def _examine(file: Path | IO[bytes], name: str, camera: str, zone: ZoneInfo) -> 
         video = VideoFile(file)
     except UnreadableVideo as error:
         return replace(planned, problem=str(error))
-    planned = replace(planned, seconds=video.stated_seconds)
+    planned = replace(planned, seconds=video.expected_seconds)
     # A DVR names a file by its first frame, but may stamp it with the time of export.
     for start, source in (
         (start_in_name(PurePath(name).stem), StartSource.file_name),

@@ -23,11 +23,19 @@ MAX_ATTEMPTS = 3
 log = logging.getLogger(__name__)
 
 
-def run_now(site: Site, job: Job, on_progress: Callable[[float], None]) -> Job:
-    """Store a new job already claimed, so that no worker takes it, and run it here."""
-    with site.store.database.write() as session:
-        session.add(jobs.claim(job))
-    return run_claimed(site, job, on_progress)
+def see_through(site: Site, job_id: int, on_progress: Callable[[float], None]) -> Job:
+    """Run a job here, or follow it if a worker got there first. Return it as it ended."""
+    while True:
+        with site.store.database.write() as session:
+            claimed = jobs.claim_next(session, job_id)
+            job = session.get_one(Job, job_id)
+        if claimed:
+            run_claimed(site, claimed, on_progress)
+        elif job.status in jobs.UNFINISHED:
+            on_progress(job.done_seconds)
+            time.sleep(HEARTBEAT_SECONDS)
+        else:
+            return job
 
 
 def run_claimed(site: Site, job: Job, on_progress: Callable[[float], None] = lambda _: None) -> Job:
@@ -74,7 +82,7 @@ class _Indexing:
 
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        recording = start_recording(site, self._claimed, path, sha256)
+        recording = start_recording(site, self._claimed, sha256)
         if recording.is_complete:
             self._finish_as_duplicate(recording)
             return
@@ -96,7 +104,7 @@ class _Indexing:
         with self._job() as (session, job):
             recording = session.get_one(Recording, recording_id)
             recording.seconds, recording.frame_count = video.seconds_read, video.frame_count
-            recording.can_seek, recording.is_complete = not video.clock_restarted, True
+            recording.seek_table, recording.is_complete = video.seek_table(), True
             job.footage_seconds = video.seconds_read
             if losses := video.losses():
                 jobs.release(
@@ -110,19 +118,20 @@ class _Indexing:
             f"{self._claimed.file_name} is already indexed, as {recording.file_name} "
             f"on camera {recording.camera.name}."
         )
-        self._give_up(
-            JobStatus.duplicate, message, keep_file=recording.media_key == self._claimed.media_key
-        )
+        self._give_up(JobStatus.duplicate, message)
+        if recording.media_key != self._claimed.media_key:
+            self._site.store.media.delete(self._claimed.media_key)
 
     def _refuse(self, cause: str) -> None:
+        """An upload is kept, since the cause may pass and it may be the only copy."""
         self._give_up(JobStatus.refused, f"{self._claimed.file_name} {cause.rstrip('.')}.")
 
-    def _give_up(self, status: JobStatus, message: str, *, keep_file: bool = False) -> None:
+    def _give_up(self, status: JobStatus, message: str) -> None:
         self._done_seconds = 0
         with self._job() as (session, job):
             leftovers = discard_unfinished(session, job)
             jobs.release(job, status, message)
-        for key in leftovers if keep_file else [*leftovers, job.media_key]:
+        for key in leftovers:
             self._site.store.media.delete(key)
 
     @contextmanager

@@ -1,7 +1,6 @@
 """Storing a recording and its sightings, in a way that is safe to repeat."""
 
 import uuid
-from pathlib import Path
 
 import cv2
 from sqlalchemy import delete, select, update
@@ -18,17 +17,19 @@ from tracker.sightings import Sighting as Tracked
 JPEG_QUALITY = 95
 
 
-def start_recording(site: Site, claimed: Job, path: Path, sha256: str) -> Recording:
+def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
     """Return an empty recording to fill, or the complete one that has the same bytes.
 
     What an unfinished attempt on these bytes has stored is discarded, whichever job made it.
     """
+    media = site.store.media
+    stamp = media.stamp(claimed.media_key) or ""
     with site.store.database.write() as session:
         job = jobs.renew(session, claimed)
         earlier = session.scalar(select(Recording).filter_by(sha256=sha256))
         if earlier and earlier.is_complete:
-            if not site.store.media.path(earlier.media_key).is_file():
-                earlier.media_key = job.media_key
+            if media.stamp(earlier.media_key) != earlier.media_stamp:
+                earlier.media_key, earlier.media_stamp = job.media_key, stamp
             return earlier
         leftovers = discard_unfinished(session, job, earlier)
         camera = session.scalar(select(Camera).filter_by(name=job.camera_name))
@@ -37,7 +38,7 @@ def start_recording(site: Site, claimed: Job, path: Path, sha256: str) -> Record
             file_name=job.file_name,
             media_key=job.media_key,
             sha256=sha256,
-            size_bytes=path.stat().st_size,
+            media_stamp=stamp,
             started_at=job.started_at,
             start_source=job.start_source,
             detector=site.detector().name,
@@ -46,7 +47,7 @@ def start_recording(site: Site, claimed: Job, path: Path, sha256: str) -> Record
         session.flush()
         job.recording_id = recording.id
     for key in leftovers:
-        site.store.media.delete(key)
+        media.delete(key)
     return recording
 
 
@@ -65,7 +66,7 @@ def discard_unfinished(session: Session, job: Job, other: Recording | None = Non
         session.execute(delete(Person).where(Person.id.not_in(select(Link.person_id))))
         session.execute(delete(Recording).filter_by(id=recording.id))
         session.execute(delete(Camera).where(Camera.id.not_in(select(Recording.camera_id))))
-        leftovers.append(f"crops/{recording.id}")
+        leftovers.append(_crop_folder(recording))
     return leftovers
 
 
@@ -73,7 +74,7 @@ def store_sighting(site: Site, claimed: Job, recording: Recording, tracked: Trac
     """Write files before rows, so that no row ever points at a missing file."""
     crops = []
     for crop in tracked.crops:
-        key = f"crops/{recording.id}/{uuid.uuid4().hex}.jpg"
+        key = f"{_crop_folder(recording)}/{uuid.uuid4().hex}.jpg"
         site.store.media.put(key, as_jpeg(crop.pixels))
         crops.append(
             Crop(seconds=crop.seconds, quality=crop.quality, media_key=key, vector=crop.vector)
@@ -91,6 +92,10 @@ def store_sighting(site: Site, claimed: Job, recording: Recording, tracked: Trac
             link=link_for(site, session, recording, tracked),
         )
         session.add(sighting)
+
+
+def _crop_folder(recording: Recording) -> str:
+    return f"crops/{recording.id}-{recording.sha256[:16]}"
 
 
 def as_jpeg(pixels: Pixels) -> bytes:

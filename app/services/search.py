@@ -13,6 +13,7 @@ from reid.crops import Pixels
 from reid.encoder import mean_vector
 from reid.model_file import Thresholds
 from storage.schema import Camera, Event, Sighting
+from storage.store import require_encoder
 from storage.vector_index import Scope
 
 Strength = Literal["strong", "possible", "weak"]
@@ -48,6 +49,7 @@ def search(
     thresholds = site.encoder_file.card.thresholds
     query = mean_vector(site.encoder().embed(crops))
     with site.store.database.read() as session:
+        require_encoder(session, site.encoder_file.name, site.encoder_file.sha256)
         cameras = set(session.scalars(select(Camera.name)))
         if unknown := set(scope.cameras) - cameras:
             known = f"The cameras are: {', '.join(sorted(cameras))}." if cameras else ""

@@ -23,12 +23,15 @@ class Site:
     def __init__(self, settings: Settings, report: Report = lambda _message: None) -> None:
         """`report` hears of slow first-time steps, and of a stand-in detector."""
         self.settings = settings
-        self.store = Store(settings.data_dir, settings.database_url)
         self.options = runtime_options(settings, report)
         self.detector_notice: str | None = None
         self._detector: Detector | None = None
         self._encoder: Encoder | None = None
         self._loading_detector, self._loading_encoder = threading.Lock(), threading.Lock()
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.settings.data_dir, self.settings.database_url)
 
     @cached_property
     def encoder_file(self) -> ModelFile:

@@ -1,7 +1,9 @@
 import io
+import os
 import shutil
 from dataclasses import replace
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 from sqlalchemy import func, select
@@ -9,10 +11,10 @@ from sqlalchemy import func, select
 from app.errors import UserError
 from app.services import evidence, importing
 from app.services.footage import coverage, recent_jobs
-from app.services.indexing import MAX_ATTEMPTS, run_now
+from app.services.indexing import MAX_ATTEMPTS, see_through
 from app.worker.loop import work_once
 from storage import jobs
-from storage.schema import Crop, Event, Job, Link, Person, Sighting
+from storage.schema import Crop, Event, Link, Person, Sighting
 from tests import media
 
 
@@ -27,7 +29,7 @@ def door(site, footage):
 
 
 def index(site, planned, on_progress=lambda _: None):
-    return run_now(site, importing.new_job(site, planned, "test"), on_progress)
+    return see_through(site, importing.enqueue(site, [planned], "test")[0], on_progress)
 
 
 def count(site, table):
@@ -78,29 +80,53 @@ def test_an_interrupted_job_is_finished_without_doubles(site, door, finish):
     assert (recent_jobs(site)[0].status, recent_jobs(site)[0].sighting_count) == ("indexed", 2)
 
 
-def test_a_failure_partway_leaves_nothing_behind(site, door):
-    job = index(site, door, stop_late(OSError("No space left on device")))
+def test_a_failure_partway_leaves_nothing_behind_but_the_upload_to_try_again(site, door):
+    job = index(
+        site,
+        replace(door, file=io.BytesIO(door.file.read_bytes())),
+        stop_late(OSError("No space left on device")),
+    )
     assert (job.status, job.sighting_count) == ("refused", 0)
     assert job.message == f"{door.name} could not be indexed: No space left on device."
     assert_holds_exactly(site, 0)
     assert coverage(site).cameras == []
-    assert door.file.exists()
+    importing.retry_refused(site, "test")
+    work_once(site)
+    assert_holds_exactly(site, 2)
+
+
+def test_two_folders_keep_their_own_channel_1(site, door, tmp_path):
+    folders = [tmp_path / name for name in ("shop", "garage")]
+    for folder in folders:
+        folder.mkdir()
+        shutil.copy(door.file, folder / "ch1_a.mp4")
+    plan = importing.plan_paths(folders, site.settings.time_zone)
+    assert [planned.camera for planned in plan.files] == ["shop ch1", "garage ch1"]
+
+
+def test_a_later_import_takes_over_an_unfinished_copy(site, door, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        index(site, door, stop_late(KeyboardInterrupt))
+    index(site, replace(door, file=Path(shutil.copy(door.file, tmp_path))))
+    assert [job.status for job in recent_jobs(site)] == ["indexed", "duplicate"]
+    assert_holds_exactly(site, 2)
 
 
 def test_a_file_that_keeps_killing_its_worker_is_given_up(site, door):
     importing.enqueue(site, [door], "test")
     with site.store.database.write() as session:
-        job = jobs.claim(session.scalar(select(Job)))
+        job = jobs.claim_next(session)
         job.attempts, job.heartbeat_at = MAX_ATTEMPTS, job.heartbeat_at - 2 * jobs.LEASE
     work_once(site)
     assert recent_jobs(site)[0].status == "refused"
 
 
-def test_a_moved_file_is_named_and_can_be_imported_from_its_new_place(site, door, tmp_path):
+@pytest.mark.parametrize("lose", [os.remove, lambda path: os.utime(path, (0, 0))])
+def test_a_moved_or_replaced_file_is_named_and_can_be_imported_again(site, door, tmp_path, lose):
     first = tmp_path / "first.mp4"
     shutil.copy(door.file, first)
     index(site, replace(door, file=first))
-    first.unlink()
+    lose(first)
     with pytest.raises(UserError, match=r"first\.mp4 has been moved"):
         evidence.clip(site, 1)
     assert index(site, door).status == "duplicate"

@@ -28,7 +28,7 @@ def add_sighting(store, camera, started_at, degrees):
         recording = Recording(
             camera=Camera(name=camera, time_zone="Europe/Paris"),
             **dict.fromkeys(["file_name", "media_key", "sha256", "detector"], camera),
-            size_bytes=1,
+            media_stamp="",
             started_at=started_at,
             start_source=StartSource.operator,
         )

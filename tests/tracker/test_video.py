@@ -16,7 +16,10 @@ FORMS = {
     "raw.264": {"container": "h264"},
     "elementary.dav": {"container": "h264"},
     "late_start.ts": {"times": 8000 + np.arange(40) / 10},
+    "raw.265": {"container": "hevc", "codec": "libx265"},
+    "late_start.mkv": {"times": 100 + np.arange(40) / 10},
     "old.avi": {"codec": "mpeg4"},
+    "reordered.avi": {},
 }
 
 
@@ -33,14 +36,19 @@ def shown_number(pixels):
     return round(pixels[:, 8:40].mean() / 5 + 0.15)
 
 
+def assert_found_again(video, seconds, number):
+    frames = video.frames_from(seconds, video.seek_table())
+    found = next(dropwhile(lambda frame: frame.seconds < seconds - 0.01, frames))
+    assert (found.seconds, shown_number(video.pixels(found))) == (pytest.approx(seconds), number)
+
+
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_times(tmp_path, name):
     video = VideoFile(write_video(tmp_path / name, counting_frames(), **FORMS[name]))
     assert [frame.seconds for frame in video.frames()] == pytest.approx(np.arange(40) / 10)
     assert (video.frame_count, video.seconds_read, video.losses()) == (40, pytest.approx(4), None)
-
-    found = next(dropwhile(lambda frame: frame.seconds < 2.49, video.frames_from(2.5)))
-    assert (found.seconds, shown_number(video.pixels(found))) == (pytest.approx(2.5), 25)
+    assert video.expected_seconds == pytest.approx(4, abs=0.3)
+    assert_found_again(video, 2.5, 25)
 
 
 def test_frames_are_sampled_by_time(tmp_path):
@@ -54,7 +62,14 @@ def test_time_runs_on_when_joined_files_restart_their_clock(tmp_path):
     (tmp_path / "joined.ts").write_bytes(part * 2)
     video = VideoFile(tmp_path / "joined.ts")
     assert [frame.seconds for frame in video.frames()] == pytest.approx(np.arange(80) / 10)
-    assert video.clock_restarted
+    assert_found_again(video, 6.5, 25)
+
+
+def test_a_raw_stream_that_starts_between_keyframes_is_found_again(tmp_path):
+    whole = write_video(tmp_path / "whole.264", counting_frames(), container="h264").read_bytes()
+    video = VideoFile(io.BytesIO(whole[len(whole) // 8 :]))
+    last = list(video.frames())[-1]
+    assert_found_again(video, last.seconds, 39)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +126,7 @@ def test_other_files_are_refused(tmp_path, name, content, cause):
 def test_a_clip_boxes_the_person_only_while_they_are_seen(tmp_path):
     source = VideoFile(write_video(tmp_path / "source.ts", counting_frames()))
     boxes = np.array([(2.0, 21, [70, 30, 100, 90]), (2.6, 27, [82, 30, 112, 90])], BOX)
-    write_clip(source, boxes, clip_span(2.0, 2.6, 2.2), tmp_path / "clip.mp4", can_seek=True)
+    write_clip(source, boxes, clip_span(2.0, 2.6, 2.2), tmp_path / "clip.mp4", None)
     clip = VideoFile(tmp_path / "clip.mp4")
     frames = [clip.pixels(frame).astype(int) for frame in clip.frames()]
     assert len(frames) == 27

@@ -62,7 +62,8 @@ def choose_detector(model: str, options: runtime.Options, *, retry: bool = False
     return Choice(
         network,
         f"{weights.name} could not be downloaded, so people are detected by {DETR}, which is "
-        f"about ten times slower. For full speed, {remedy}",
+        f"about ten times slower. For full speed, run `crosscam doctor` to download it again, or "
+        f"{remedy}",
     )
 
 
