@@ -22,7 +22,8 @@ from tracker.video import VideoFile, sample
 
 CONTINUE_SCORE_SHARE = 0.5
 """A detection this much less sure than one that starts a track may still continue one."""
-MIN_DETECTIONS = 3
+MIN_SEEN_SECONDS = 0.5
+"""Briefer tracks are noise. Each detection stands for the time since the frame before."""
 LONGEST_SIGHTING_SECONDS = 600
 """Someone who stays longer gets a new sighting, which keeps memory flat."""
 
@@ -44,6 +45,7 @@ class Picture:
 @dataclass
 class _Track:
     boxes: list[tuple[float, int, Floats]] = field(default_factory=list)
+    seen_seconds: float = 0
     choice: CropChoice = field(default_factory=CropChoice)
 
 
@@ -68,9 +70,11 @@ class SightingBuilder:
     def __init__(self, encoder: Encoder, associator: Associator) -> None:
         self._encoder, self._associator = encoder, associator
         self._tracks: dict[int, _Track] = {}
+        self._seconds = 0.0
 
     def update(self, picture: Picture, detections: Detections) -> list[Sighting]:
-        seconds = picture.seconds
+        seconds, interval = picture.seconds, picture.seconds - self._seconds
+        self._seconds = seconds
         vectors = _FrameVectors(self._encoder, picture.pixels, detections)
         live = self._associator.update(seconds, detections, vectors)
         ended = [
@@ -86,6 +90,7 @@ class SightingBuilder:
             if index is not None:
                 track = self._tracks.setdefault(track_id, _Track())
                 track.boxes.append((seconds, picture.number, detections.xyxy[index]))
+                track.seen_seconds += interval
                 if track.choice.wants(seconds, views[index]):
                     wanted[index] = track.choice
         for (index, choice), vector in zip(wanted.items(), vectors(list(wanted)), strict=True):
@@ -99,7 +104,7 @@ class SightingBuilder:
         return [
             Sighting(np.array(track.boxes, BOX), track.choice.crops)
             for track in map(self._tracks.pop, track_ids)
-            if len(track.boxes) >= MIN_DETECTIONS
+            if track.seen_seconds >= MIN_SEEN_SECONDS
         ]
 
 

@@ -34,6 +34,22 @@ def test_people_who_cross_keep_their_tracks():
         assert live == {1: 0, 2: 1}
 
 
+@pytest.mark.parametrize(("rate", "metres_per_second"), [(5, 1.4), (5, 5), (2, 3), (1, 1.4)])
+def test_runners_and_sparse_footage_keep_one_track(rate, metres_per_second):
+    tracker, pixels_per_metre = associator(), 260 / 1.7
+    for step in range(4 * rate):
+        left = metres_per_second * pixels_per_metre * step / rate
+        assert tracker.update(step / rate, people_at(left), looks) == {1: 0}
+
+
+@pytest.mark.parametrize(("interval", "frames", "sightings"), [(0.2, 2, 0), (0.2, 3, 1), (5, 1, 1)])
+def test_a_glimpse_is_noise_unless_frames_are_rare(models, interval, frames, sightings):
+    builder, frame = SightingBuilder(models.encoder(), associator()), next(media.walk("pale", 1))
+    for number in range(1, frames + 1):
+        builder.update(Picture(number, number * interval, frame), people_at(60))
+    assert len(builder.finish()) == sightings
+
+
 def test_a_lone_person_is_embedded_about_once_a_second():
     tracker, asked = associator(), []
     for step in range(50):
