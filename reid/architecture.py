@@ -12,6 +12,10 @@ class Architecture(BaseModel):
     """A timm ResNet or MobileNetV3, with the tag of its ImageNet weights."""
     height: PositiveInt
     width: PositiveInt
+    attention: bool = True
+    mixed_pooling: bool = True
+    """Without it, the last stage is averaged."""
+    pyramid: bool = True
     pyramid_width: PositiveInt
     """Channels of the two finer pyramid levels. The coarsest has twice as many."""
     dimensions: PositiveInt

@@ -1,34 +1,65 @@
-"""Retrieval figures by the Market-1501 protocol."""
+"""Retrieval figures by the Market-1501 protocol: one query at a time, with no re-ranking."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reid.crops import Floats
-from reid.datasets import LabelledCrop
+from reid.datasets import LabelledCrop, Layout, list_crops
+from reid.errors import ModelError
+
+RANKS = (1, 3, 5, 10)
+QUERIES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class Retrieval:
-    """Percentages, over the queries that have a match on another camera."""
+class Ranking:
+    query: int
+    best: NDArray[np.intp]
+    """The first few gallery indices."""
+    hits: NDArray[np.intp]
+    """The places of all the right answers, counted from 1."""
 
-    rank1: float
-    mean_average_precision: float
+
+def queries_and_gallery(
+    folder: Path, layout: Layout
+) -> tuple[list[LabelledCrop], list[LabelledCrop]]:
+    """Take Market's published split, or else the first camera against the others."""
+    if layout == "market":
+        return list_crops(folder / "query", layout), list_crops(
+            folder / "bounding_box_test", layout
+        )
+    crops = list_crops(folder, layout)
+    first = min(crop.camera for crop in crops)
+    return [c for c in crops if c.camera == first], [c for c in crops if c.camera != first]
 
 
-def score_retrieval(
-    queries: Sequence[LabelledCrop], gallery: Sequence[LabelledCrop], similarities: Floats
-) -> Retrieval:
-    """Rank by `(queries, gallery)` similarities, leaving out a person's same-camera crops."""
-    people = np.array([crop.person for crop in gallery])
-    cameras = np.array([crop.camera for crop in gallery])
-    firsts, precisions = [], []
-    for query, row in zip(queries, similarities, strict=True):
-        same_person = people == query.person
-        counted = ~(same_person & (cameras == query.camera))
-        ranks = np.flatnonzero(same_person[counted][np.argsort(-row[counted])]) + 1
-        if ranks.size:
-            firsts.append(ranks[0] == 1)
-            precisions.append(np.mean(np.arange(1, ranks.size + 1) / ranks))
-    return Retrieval(100 * float(np.mean(firsts)), 100 * float(np.mean(precisions)))
+def rank(
+    queries: list[LabelledCrop],
+    query_vectors: Floats,
+    gallery: list[LabelledCrop],
+    gallery_vectors: Floats,
+) -> Iterator[Ranking]:
+    """Leave out a person's crops from the query's own camera, and queries with no right answer."""
+    people = np.array([crop.person for crop in gallery], str)
+    cameras = np.array([crop.camera for crop in gallery], str)
+    for start in range(0, len(queries), QUERIES_AT_ONCE):
+        similarities = query_vectors[start : start + QUERIES_AT_ONCE] @ gallery_vectors.T
+        for index, row in enumerate(similarities, start):
+            same_person = people == queries[index].person
+            counted = np.flatnonzero(~(same_person & (cameras == queries[index].camera)))
+            order = counted[np.argsort(-row[counted])]
+            if (hits := np.flatnonzero(same_person[order]) + 1).size:
+                yield Ranking(index, order[: RANKS[-1]].copy(), hits)
+
+
+def figures(rankings: list[Ranking]) -> dict[str, float]:
+    """Return percentages."""
+    if not rankings:
+        raise ModelError("Nobody in this set appears on two cameras.")
+    shares = {f"rank{k}": np.mean([r.hits[0] <= k for r in rankings]) for k in RANKS}
+    shares["map"] = np.mean([np.mean(np.arange(1, r.hits.size + 1) / r.hits) for r in rankings])
+    return {name: round(100 * float(share), 1) for name, share in shares.items()}

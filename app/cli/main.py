@@ -21,6 +21,7 @@ for command in (
     search.search,
     footage.export_mot,
     models.embed,
+    models.evaluate,
     models.train,
     system.doctor,
 ):

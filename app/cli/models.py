@@ -1,33 +1,34 @@
-"""`crosscam embed` and `crosscam train`."""
+"""`crosscam embed`, `crosscam evaluate` and `crosscam train`."""
 
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.terminal import progress_bar, say
+from app.cli.terminal import print_json, progress_bar, results, say
 from app.errors import UserError
+from reid.datasets import Layout
+
+if TYPE_CHECKING:
+    from reid.encoder import Encoder
+
+Model = Annotated[str | None, typer.Option(help="An encoder's name or path.")]
 
 
 def embed(
     folder: Annotated[Path, typer.Argument(help="A folder of person crops.")],
     file: Annotated[Path, typer.Argument(help="The .npz file to write.")],
-    model: Annotated[str | None, typer.Option(help="An encoder's name or path.")] = None,
+    model: Model = None,
 ) -> None:
     """Save the `names` and `vectors` of a folder of crops."""
     import numpy as np
 
     from app.services.embedding import embed_files, list_files
-    from app.services.site import runtime_options
-    from app.settings import load_settings
-    from reid.encoder import Encoder
-    from reid.model_file import ModelFile
 
-    settings, files = load_settings(), list_files(folder)
+    files = list_files(folder)
     _require_folder_of(file)
-    encoder = Encoder(
-        ModelFile.find(model or settings.encoder.model), runtime_options(settings, say)
-    )
+    encoder = _load_encoder(model)
     with progress_bar() as bar:
         task = bar.add_task("Embedding", total=len(files))
         paths, vectors, skipped = embed_files(
@@ -42,12 +43,46 @@ def embed(
     say(f"Wrote {len(paths):,} vectors to {file}.")
 
 
+def evaluate(
+    folder: Annotated[Path, typer.Argument(help="A labelled set of crops.")],
+    layout: Annotated[Layout, typer.Option(help="How its files are named.")] = "market",
+    model: Model = None,
+    sheet: Annotated[
+        Path | None, typer.Option(help="A PNG of heat maps and results to write.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Measure an encoder's rank-1, 3, 5 and 10, and its mAP."""
+    from app.services import evaluating
+    from reid.evaluation import queries_and_gallery
+
+    if sheet:
+        _require_folder_of(sheet)
+    queries, gallery = queries_and_gallery(folder, layout)
+    encoder = _load_encoder(model)
+    with progress_bar() as bar:
+        task = bar.add_task("Embedding", total=len(queries) + len(gallery))
+        figures = evaluating.evaluate(
+            encoder, queries, gallery, sheet, lambda n: bar.update(task, completed=n)
+        )
+    if as_json:
+        print_json(figures)
+    else:
+        results.print("  ".join(f"{name} {value}" for name, value in figures.items()))
+
+
 def train(
     recipe: Annotated[
         Path, typer.Argument(help="A recipe, such as reid/recipes/cclm-compact.toml.")
     ],
     data: Annotated[Path, typer.Option(help="The folder that the recipe's sets lie in.")],
     output: Annotated[Path, typer.Option(help="The .safetensors file to write.")],
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", help="A change, such as losses.triplet=false.")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="Save and stop after this long.")
+    ] = None,
 ) -> None:
     """Train an encoder. Run it again to resume from the checkpoint beside the output."""
     from reid.training.finishing import finish
@@ -55,15 +90,32 @@ def train(
     from reid.training.trainer import Trainer
 
     _require_folder_of(output)
+    started, wanted = time.monotonic(), read_recipe(recipe, changes or ())
     say("Reading the training sets.")
-    trainer = Trainer(read_recipe(recipe), data, output.with_suffix(".pt"))
+    trainer, total = Trainer(wanted, data, output.with_suffix(".pt")), wanted.schedule.total_steps
     with progress_bar() as bar:
-        task = bar.add_task("Training", total=trainer.recipe.schedule.steps, completed=trainer.step)
+        task = bar.add_task("Training", total=total, completed=trainer.step)
         for loss in trainer.run():
             bar.update(task, completed=trainer.step, description=f"Training, loss {loss:.2f}")
+            is_late = minutes is not None and time.monotonic() - started > 60 * minutes
+            if is_late and trainer.step < total:
+                trainer.save()
+                say(f"Stopped at step {trainer.step} of {total}. Run this again to go on.")
+                return
     say("Measuring the projection, int8 ranges and match thresholds.")
     finish(trainer, data, output)
     say(f"Wrote {output}.")
+
+
+def _load_encoder(model: str | None) -> "Encoder":
+    """These commands compare nothing with a store, so any model will do."""
+    from app.services.site import runtime_options
+    from app.settings import load_settings
+    from reid.encoder import Encoder
+    from reid.model_file import ModelFile
+
+    settings = load_settings()
+    return Encoder(ModelFile.find(model or settings.encoder.model), runtime_options(settings, say))
 
 
 def _require_folder_of(output: Path) -> None:

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,8 @@ def say(message: str) -> None:
     messages.print(message, soft_wrap=True)
 
 
-def print_json(record: dict[str, object]) -> None:
-    print(json.dumps(record, default=_iso), flush=True)
+def print_json(record: Mapping[str, object]) -> None:
+    print(json.dumps(dict(record), default=_iso), flush=True)
 
 
 def progress_bar() -> Progress:

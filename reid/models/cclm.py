@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reid.architecture import Architecture
+from reid.errors import ModelError
 from reid.models.backbones import backbone_stages
 
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
@@ -88,27 +89,46 @@ class CCLM(nn.Module):
         self.architecture = architecture
         self.stages = nn.ModuleList(backbone_stages(architecture.backbone, pretrained=pretrained))
         channels = [output_channels(stage) for stage in self.stages]
-        self.attention = nn.ModuleList(Attention(count) for count in channels)
-        self.mixed_pooling = MixedPooling(channels[-1])
-        self.pyramid = Pyramid(channels[1:], architecture.pyramid_width)
-        self.branch_widths = [channels[-1], 4 * architecture.pyramid_width]
+        self.attention = nn.ModuleList(
+            Attention(count) if architecture.attention else nn.Identity() for count in channels
+        )
+        self.mixed_pooling = MixedPooling(channels[-1]) if architecture.mixed_pooling else None
+        self.pyramid = (
+            Pyramid(channels[1:], architecture.pyramid_width) if architecture.pyramid else None
+        )
+        self.branch_widths = [
+            channels[-1],
+            *([4 * architecture.pyramid_width] if self.pyramid else []),
+        ]
+        if architecture.dimensions > sum(self.branch_widths):
+            raise ModelError(f"This network gives at most {sum(self.branch_widths)} dimensions.")
         self.necks = nn.ModuleList(nn.BatchNorm1d(width) for width in self.branch_widths)
         self.projection = nn.Linear(sum(self.branch_widths), architecture.dimensions, bias=False)
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION).view(1, 3, 1, 1))
 
-    def branches(self, images: Tensor) -> list[Tensor]:
-        """Return the unit vectors of the mixed-pooling and pyramid branches."""
+    def stage_maps(self, images: Tensor) -> list[Tensor]:
         maps = (images - self.mean) / self.deviation
         outputs = []
         for stage, attention in zip(self.stages, self.attention, strict=True):
             maps = attention(stage(maps))
             outputs.append(maps)
-        pooled = [self.mixed_pooling(maps), self.pyramid(outputs[1:])]
-        return [functional.normalize(neck(x)) for neck, x in zip(self.necks, pooled, strict=True)]
+        return outputs
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        """Return the batch-normalised outputs of the pooling branch and the pyramid branch."""
+        maps = self.stage_maps(images)
+        pooled = [self.mixed_pooling(maps[-1]) if self.mixed_pooling else maps[-1].mean((2, 3))]
+        if self.pyramid:
+            pooled.append(self.pyramid(maps[1:]))
+        return [neck(branch) for neck, branch in zip(self.necks, pooled, strict=True)]
+
+    def joined(self, images: Tensor) -> Tensor:
+        """Return each branch at unit length, side by side."""
+        return torch.cat([functional.normalize(branch) for branch in self.features(images)], 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        return functional.normalize(self.projection(torch.cat(self.branches(images), 1)))
+        return functional.normalize(self.projection(self.joined(images)))
 
 
 def spatial_max(maps: Tensor) -> Tensor:

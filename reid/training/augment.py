@@ -11,7 +11,8 @@ def augment(images: Tensor, shares: Augmentation) -> Tensor:
     images = reframe(images, shares.half_body)
     images = occlude(images, shares.occlusion)
     images = lower_resolution(images, shares.low_resolution)
-    return relight(images, shares.colour_cast)
+    images = relight(images, shares.colour_cast)
+    return erase(images, shares.erasing) if shares.erasing else images
 
 
 def reframe(images: Tensor, half_body: float) -> Tensor:
@@ -30,12 +31,21 @@ def reframe(images: Tensor, half_body: float) -> Tensor:
 
 def occlude(images: Tensor, share: float) -> Tensor:
     """Cover a rectangle with part of someone else's crop."""
-    rows = torch.linspace(0, 1, images.shape[2], device=images.device)[:, None]
-    columns = torch.linspace(0, 1, images.shape[3], device=images.device)
+    rows, columns = positions(images)
     in_rows = (rows - uniform(images, 0.1, 1)).abs() < uniform(images, 0.08, 0.25)
     in_columns = (columns - uniform(images, 0, 1)).abs() < uniform(images, 0.15, 0.45)
     occluders = images.roll((len(images) // 2, images.shape[3] // 3), (0, 3))
     return torch.where(in_rows & in_columns & chosen(images, share), occluders, images)
+
+
+def erase(images: Tensor, share: float) -> Tensor:
+    """Fill a rectangle of 2% to 40% of the area with noise."""
+    rows, columns = positions(images)
+    area, shape = uniform(images, 0.02, 0.4), uniform(images, -0.9, 0.9).exp()
+    height, width = (area * shape).sqrt(), (area / shape).sqrt()
+    top, left = uniform(images, 0, 1) * (1 - height), uniform(images, 0, 1) * (1 - width)
+    inside = (rows >= top) & (rows < top + height) & (columns >= left) & (columns < left + width)
+    return torch.where(inside & chosen(images, share), 255 * torch.rand_like(images), images)
 
 
 def lower_resolution(images: Tensor, share: float) -> Tensor:
@@ -61,6 +71,12 @@ def mix_style(maps: Tensor) -> Tensor:
     other = torch.randperm(len(maps), device=maps.device)
     gain = deviation[other].lerp(deviation, own) / deviation
     return (maps - mean) * gain + mean[other].lerp(mean, own)
+
+
+def positions(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each row's and column's place from 0 to 1, shaped to broadcast over the images."""
+    rows, columns = (torch.linspace(0, 1, size, device=images.device) for size in images.shape[2:])
+    return rows[:, None], columns
 
 
 def uniform(images: Tensor, low: float, high: float) -> Tensor:

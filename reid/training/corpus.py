@@ -1,5 +1,6 @@
 """All training crops, held in memory, and the batches drawn from them."""
 
+import random
 from pathlib import Path
 
 import numpy as np
@@ -18,25 +19,32 @@ class Corpus:
     def __init__(self, recipe: Recipe, data_folder: Path, device: torch.device) -> None:
         crops: list[LabelledCrop] = []
         indices_by_person: dict[tuple[Path, str], list[int]] = {}
+        groups: list[bool] = []
         for source in recipe.sets:
-            for crop in list_crops(data_folder / source.folder, source.layout)[:: source.every]:
+            own = list_crops(data_folder / source.folder, source.layout)[:: source.every]
+            cameras = sorted({crop.camera for crop in own})
+            half = random.Random(recipe.seed).sample(cameras, len(cameras) // 2)
+            for crop in own:
                 indices_by_person.setdefault((source.folder, crop.person), []).append(len(crops))
                 crops.append(crop)
+                groups.append(crop.camera in half)
         if len(indices_by_person) < recipe.schedule.people_per_batch:
             raise ModelError("The training sets hold fewer people than one batch needs.")
         self.images = read_images(crops, recipe.architecture).to(device)
+        self._camera_groups = torch.tensor(groups, device=device).long()
         self.people = [torch.tensor(indices) for indices in indices_by_person.values()]
         self._crop_counts = torch.tensor([float(len(indices)) for indices in self.people])
 
-    def draw(self, people: int, crops_each: int) -> tuple[Tensor, Tensor]:
-        """Return float images and their person numbers. People with more crops come up more."""
+    def draw(self, people: int, crops_each: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Return float images, people and camera groups. People with more crops come up more."""
         drawn = torch.multinomial(self._crop_counts, people)
         indices = []
         for person in drawn.tolist():
             own = self.people[person]
             indices.append(own[torch.randperm(len(own))].repeat(crops_each)[:crops_each])
         labels = drawn.repeat_interleave(crops_each).to(self.images.device)
-        return self.images[torch.cat(indices)].float(), labels
+        batch = torch.cat(indices)
+        return self.images[batch].float(), labels, self._camera_groups[batch]
 
 
 def read_images(crops: list[LabelledCrop], architecture: Architecture) -> Tensor:

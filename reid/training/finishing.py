@@ -45,7 +45,7 @@ def finish(trainer: Trainer, data_folder: Path, output: Path) -> None:
 
 def fit_projection(model: CCLM, images: Tensor) -> None:
     """Keep the directions that carry most of both branches, which preserves their cosines."""
-    joined = torch.cat([torch.cat(model.branches(b.float()), 1) for b in images.split(BATCH)])
+    joined = torch.cat([model.joined(batch.float()) for batch in images.split(BATCH)])
     _, directions = torch.linalg.eigh(joined.T @ joined)
     model.projection.weight.copy_(directions.flip(1)[:, : model.architecture.dimensions].T)
 

@@ -21,3 +21,18 @@ def batch_hard_triplet(vectors: Tensor, people: Tensor, margin: float) -> Tensor
     farthest_match = distances.masked_fill(~same, 0).amax(1)
     nearest_stranger = distances.masked_fill(same, torch.inf).amin(1)
     return (margin + farthest_match - nearest_stranger).relu().mean()
+
+
+def cluster_centre(vectors: Tensor, crops_per_person: int, margin: float) -> Tensor:
+    """Pull crops to their person's mean, and keep the farthest nearer than the next mean.
+
+    Each person's crops must be consecutive. Distances are squared.
+    """
+    clusters = vectors.unflatten(0, (-1, crops_per_person))
+    centres = clusters.mean(1)
+    spread = (clusters - centres[:, None]).square().sum(2)
+    gaps = (centres[:, None] - centres).square().sum(2)
+    itself = torch.eye(len(centres), dtype=torch.bool, device=vectors.device)
+    nearest = gaps.masked_fill(itself, torch.inf).amin(1)
+    loss: Tensor = spread.mean() + (margin + spread.amax(1) - nearest).relu().mean()
+    return loss

@@ -1,13 +1,25 @@
 """A training run, described by a TOML file."""
 
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from reid.architecture import Architecture
 from reid.datasets import Layout
 from reid.errors import ModelError
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section(BaseModel):
@@ -23,30 +35,49 @@ class TrainingSet(Section):
 
 
 class Schedule(Section):
+    consistency_steps: NonNegativeInt = 0
+    """Phase one, with the cross-consistency loss."""
     steps: PositiveInt
+    """Phase two, with the losses below."""
+    optimiser: Literal["adam", "adamw"] = "adamw"
     peak_rate: PositiveFloat
+    decay: Literal["linear", "cosine"] = "linear"
+    """Each phase warms up to the peak rate, and then falls to zero."""
     weight_decay: NonNegativeFloat
     people_per_batch: int = Field(ge=2)
     crops_per_person: int = Field(ge=2)
-    freeze_first_stage: bool
-    """The first stage has the largest maps, so freezing it saves much of a CPU's time."""
+    freeze_first_stage: bool = False
+    """The first stage has the largest maps, so freezing it saves a CPU some time."""
+
+    @property
+    def total_steps(self) -> int:
+        return self.consistency_steps + self.steps
 
 
 class Losses(Section):
     cosine_scale: PositiveFloat
     cosine_margin: NonNegativeFloat
-    label_smoothing: float = Field(ge=0, lt=1)
-    triplet_margin: NonNegativeFloat
+    margin_ramp: Share = 0
+    """The share of phase two over which the cosine margin grows from zero."""
+    label_smoothing: Share
+    triplet: bool = True
+    triplet_margin: NonNegativeFloat = 0.3
+    centre: bool = False
+    centre_margin: NonNegativeFloat = 0.8
 
 
 class Augmentation(Section):
-    """The share of crops, or for `mix_style` of batches, that each change applies to."""
+    """The share of crops, or for `mix_style` of batches, that each change applies to.
 
-    half_body: float = Field(ge=0, le=1)
-    low_resolution: float = Field(ge=0, le=1)
-    colour_cast: float = Field(ge=0, le=1)
-    occlusion: float = Field(ge=0, le=1)
-    mix_style: float = Field(ge=0, le=1)
+    Every crop is also shifted, scaled and relit a little, and half are flipped.
+    """
+
+    half_body: Share = 0
+    low_resolution: Share = 0
+    colour_cast: Share = 0
+    occlusion: Share = 0
+    erasing: Share = 0
+    mix_style: Share = 0
 
 
 class Recipe(Section):
@@ -62,8 +93,14 @@ class Recipe(Section):
     augmentation: Augmentation
 
 
-def read_recipe(path: Path) -> Recipe:
+def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
+    """Each change is a line of TOML, such as `losses.triplet = false`."""
     try:
-        return Recipe.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+        for key, change in tomllib.loads("\n".join(changes)).items():
+            is_table = isinstance(change, dict) and isinstance(values.get(key), dict)
+            values[key] = values[key] | change if is_table else change
+        return Recipe.model_validate(values)
     except ValueError as error:
-        raise ModelError(f"{path} is not a valid recipe: {error}") from error
+        changed = " with these changes" if changes else ""
+        raise ModelError(f"{path} is not a valid recipe{changed}: {error}") from error

@@ -5,7 +5,9 @@ import torch
 
 from reid.architecture import Architecture
 from reid.models.cclm import CCLM, Attention, MixedPooling
-from reid.training.losses import batch_hard_triplet, cosine_softmax
+from reid.training.augment import erase
+from reid.training.consistency import CrossConsistency
+from reid.training.losses import batch_hard_triplet, cluster_centre, cosine_softmax
 
 
 def test_resnet_50_has_the_papers_shapes():
@@ -15,7 +17,7 @@ def test_resnet_50_has_the_papers_shapes():
     model, seen = CCLM(shape).eval(), []
     model.pyramid.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[0]))
     with torch.no_grad():
-        branches = model.branches(torch.rand(1, 3, 256, 128) * 255)
+        branches = model.features(torch.rand(1, 3, 256, 128) * 255)
     assert [maps.shape[1:] for maps in seen] == [(512, 32, 16), (1024, 16, 8), (2048, 16, 8)]
     assert [vector.shape[1] for vector in branches] == [2048, 1024]
 
@@ -44,3 +46,33 @@ def test_triplet_takes_the_hardest_pair_of_each_crop():
     # Only the second crop is as near to a stranger as to its match.
     loss = batch_hard_triplet(vectors, torch.tensor([0, 0, 1, 1]), margin=0.3)
     assert loss.item() == pytest.approx(0.3 / 4)
+
+
+def test_cluster_centre_adds_the_spread_and_the_hardest_gap():
+    # Centres at 1 and 2.5, so the gap is 2.25 and the spreads are 1 and 0.25.
+    loss = cluster_centre(torch.tensor([[0.0], [2], [2], [3]]), crops_per_person=2, margin=1.5)
+    assert loss.item() == pytest.approx((1 + 0.25) / 2 + (1.5 + 1 - 2.25 + 0) / 2)
+
+
+def test_a_groups_average_teaches_the_other_classifier():
+    phase = CrossConsistency(width=1, people=2, smoothing=0)
+    with torch.no_grad():
+        phase.classifiers[0].weight.copy_(torch.tensor([[0.8], [0.2]]).log())
+        phase.averages[0].weight.copy_(torch.tensor([[0.75], [0.25]]).log())
+        phase.classifiers[1].weight.zero_()
+    loss = phase(torch.ones(1, 1), torch.tensor([0]), groups=torch.tensor([0]))
+    divergence = 0.75 * math.log(0.75 / 0.5) + 0.25 * math.log(0.25 / 0.5)
+    assert loss.item() == pytest.approx(-math.log(0.8) + 1.5 * divergence)
+
+    phase.update_averages()
+    moved = 0.8 * math.log(0.75) + 0.2 * math.log(0.8)
+    assert phase.averages[0].weight[0].item() == pytest.approx(moved)
+
+
+def test_erasing_covers_the_papers_share_of_half_the_crops():
+    torch.manual_seed(0)
+    covered = (erase(torch.full((400, 1, 128, 64), -1.0), 0.5) >= 0).float().mean((1, 2, 3))
+    erased = covered[covered > 0]
+    assert 170 < len(erased) < 230
+    assert 0.01 < erased.min() < 0.04
+    assert 0.37 < erased.max() < 0.42

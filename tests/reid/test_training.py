@@ -9,7 +9,7 @@ from PIL import Image
 import reid
 from reid.datasets import LabelledCrop, label
 from reid.errors import ModelError
-from reid.evaluation import score_retrieval
+from reid.evaluation import figures, rank
 from reid.model_file import ModelFile
 from reid.training.recipe import read_recipe
 from reid.training.trainer import Trainer
@@ -26,6 +26,7 @@ width = 32
 pyramid_width = 16
 dimensions = 32
 [schedule]
+consistency_steps = 6
 steps = 20
 peak_rate = 1e-3
 weight_decay = 0.05
@@ -36,12 +37,13 @@ freeze_first_stage = true
 cosine_scale = 30
 cosine_margin = 0.1
 label_smoothing = 0.1
-triplet_margin = 0.3
+centre = true
 [augmentation]
 half_body = 0.1
 low_resolution = 0.2
 colour_cast = 0.5
 occlusion = 0.2
+erasing = 0.2
 mix_style = 0.2
 """
 
@@ -65,10 +67,10 @@ def test_training_learns_and_resumes_exactly(data):
     recipe = read_recipe(data / "recipe.toml")
     unbroken = Trainer(recipe, data / "crops", data / "unbroken.pt")
     losses = list(unbroken.run())
-    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    assert np.mean(losses[-5:]) < np.mean(losses[6:11])
 
     stopped = Trainer(recipe, data / "crops", data / "stopped.pt")
-    first = list(islice(stopped.run(), 8))
+    first = list(islice(stopped.run(), 4))
     stopped.save()
     resumed = Trainer(recipe, data / "crops", data / "stopped.pt")
     assert first + list(resumed.run()) == pytest.approx(
@@ -80,10 +82,28 @@ def test_training_learns_and_resumes_exactly(data):
 
 
 def test_a_trained_file_serves_as_an_encoder(data, crosscam):
-    model, vectors = data / "mine.safetensors", data / "vectors.npz"
-    crosscam("train", data / "recipe.toml", "--data", data / "crops", "--output", model)
-    crosscam("embed", data / "crops", vectors, "--model", model, CROSSCAM_CACHE_DIR=data / "cache")
-    assert np.load(vectors)["vectors"].shape == (16, 32)
+    model = data / "mine.safetensors"
+    command = ["train", data / "recipe.toml", "--data", data / "crops", "--output", model]
+    assert "Stopped at step 1 of 26" in crosscam(*command, "--minutes", 0).stderr
+    crosscam(*command)
+    options = ["--layout", "folders", "--model", model, "--sheet", data / "sheet.png", "--json"]
+    [result] = crosscam(
+        "evaluate", data / "crops", *options, CROSSCAM_CACHE_DIR=data / "cache"
+    ).lines
+    assert result["queries"] == 8
+    assert result["rank1"] >= 75
+    assert Image.open(data / "sheet.png").size == (70 * (2 + 8), 134 * 8)
+
+
+def test_every_module_and_loss_can_be_switched_off(data):
+    changes = [f"architecture.{part}=false" for part in ("attention", "mixed_pooling", "pyramid")]
+    changes += ["losses.triplet=false", "losses.centre=false", "schedule.consistency_steps=0"]
+    trainer = Trainer(read_recipe(data / "recipe.toml", changes), data / "crops", data / "bare.pt")
+    assert np.isfinite(next(trainer.run()))
+    parts = {name.split(".")[0] for name, _ in trainer.model.named_parameters()}
+    assert parts == {"stages", "necks", "projection"}
+    with pytest.raises(ModelError, match="tripplet"):
+        read_recipe(data / "recipe.toml", ["losses.tripplet=false"])
 
 
 def test_the_shipped_model_matches_its_recipe():
@@ -114,5 +134,6 @@ def test_names_give_person_and_camera(layout, name, expected):
 
 def test_retrieval_ignores_a_persons_own_camera():
     query, *gallery = (LabelledCrop(Path(), *name) for name in ["a1", "a1", "b1", "a2", "b2", "a3"])
-    result = score_retrieval([query], gallery, np.array([[0.9, 0.8, 0.7, 0.6, 0.5]]))
-    assert (result.rank1, result.mean_average_precision) == (0, 100 * (1 / 2 + 2 / 4) / 2)
+    vectors = np.array([[0.9], [0.8], [0.7], [0.6], [0.5]])
+    result = figures(list(rank([query], np.ones((1, 1)), gallery, vectors)))
+    assert (result["rank1"], result["rank3"], result["map"]) == (0, 100, 100 * (1 / 2 + 2 / 4) / 2)
