@@ -77,10 +77,6 @@ class VideoFile:
             self._unrotated_size = width, first.height
         self.width, self.height = self._unrotated_size[:: -1 if self._quarter_turns % 2 else 1]
 
-    @property
-    def frame_rate(self) -> float:
-        return 1 / self._frame_seconds
-
     def pixels(self, frame: Frame, scale: float = 1) -> Pixels:
         """Convert a frame to upright RGB with square pixels. Call it from one thread only."""
         width, height = (max(1, round(side * scale)) for side in self._unrotated_size)

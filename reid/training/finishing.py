@@ -51,13 +51,16 @@ def fit_projection(model: CCLM, images: Tensor) -> None:
 
 
 def int8_layers(model: CCLM) -> list[str]:
-    """Name the wide convolutions: they take most of the time, and suffer least from rounding."""
+    """Name the wide convolutions, which take most of the time.
+
+    Narrowing ones stay in floating point: their inputs have outliers, and int8 cost them mAP.
+    """
     return [
         name
         for name, layer in model.named_modules()
         if isinstance(layer, nn.Conv2d)
         and layer.groups == 1
-        and min(layer.in_channels, layer.out_channels) >= 64
+        and 64 <= layer.in_channels <= layer.out_channels
         and ".se." not in name
     ]
 
