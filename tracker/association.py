@@ -26,7 +26,7 @@ Embed = Callable[[list[int]], Floats]
 
 MAX_FRAMES_PER_SECOND = 60
 STEP_SECONDS = 0.2
-POSITION_NOISE, VELOCITY_NOISE = 1 / 20, 1 / 40
+POSITION_NOISE, VELOCITY_NOISE = 1 / 12, 1 / 40
 """Per step, as shares of a person's height. The library's own suit 30 frames a second."""
 OVERLAP_WEIGHT = 0.3
 """What having no overlap adds to the cosine distance of a match."""
