@@ -24,6 +24,9 @@ CPU_SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",
 }
 
+# OpenVINO sets up its NumPy bridge on first use, and two threads doing so at once deadlock.
+_CONVERTING_ARRAYS = threading.Lock()
+
 
 class OpenVinoRunner:
     def __init__(self, network: Network, options: Options) -> None:
@@ -48,11 +51,14 @@ class OpenVinoRunner:
         while len(images):
             count = next(size for size in self._batch_sizes if size <= len(images))
             batch, images = images[:count], images[count:]
-            requests.append(self._compiled_for(batch.shape).create_infer_request())
-            requests[-1].start_async(batch, share_inputs=True)
+            compiled = self._compiled_for(batch.shape)
+            with _CONVERTING_ARRAYS:
+                requests.append(compiled.create_infer_request())
+                requests[-1].start_async(batch, share_inputs=True)
         for request in requests:
             request.wait()
-        return np.concatenate([request.get_output_tensor().data for request in requests])
+        with _CONVERTING_ARRAYS:
+            return np.concatenate([request.get_output_tensor().data for request in requests])
 
     def _compiled_for(self, shape: tuple[int, ...]) -> ov.CompiledModel:
         with self._compiling:

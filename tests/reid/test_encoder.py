@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +37,28 @@ def test_the_cpu_path_is_int8_and_converts_once(models):
     reports.clear()
     assert "int8" in Encoder(models.encoder_file, options).runner.description
     assert reports == []
+
+
+FIRST_CALLS_AT_ONCE = """
+import sys, threading, numpy
+from app.services.site import Site
+from app.settings import load_settings
+encoder, start = Site(load_settings()).encoder(), threading.Barrier(32)
+encoder.prepare()
+batch = numpy.zeros((1, 128, 64, 3), numpy.uint8)
+sys.setswitchinterval(1e-6)
+for _ in range(32):
+    threading.Thread(target=lambda: (start.wait(), encoder.runner(batch))).start()
+"""
+
+
+def test_threads_that_make_a_process_first_calls_together_do_not_hang(models):
+    models.encoder()
+    for _ in range(3):
+        done = subprocess.run(
+            [sys.executable, "-c", FIRST_CALLS_AT_ONCE], timeout=60, capture_output=True
+        )
+        assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_a_vector_does_not_depend_on_its_batch(models, crops):
