@@ -13,7 +13,7 @@ from app.services.search import Match
 from app.services.site import Site
 from storage.vector_index import Scope
 
-CARD_WIDTH = 196
+CARD_WIDTH = 186
 
 
 def show_results(

@@ -79,7 +79,9 @@ def _converted(network: Network, options: Options) -> Path:
     folder = options.cache_folder / "openvino" / hashlib.sha256(identity.encode()).hexdigest()[:16]
     path = folder / "model.xml"
     if not path.exists():
-        options.report(f"Preparing {network.name} for this computer. This happens once.")
+        options.report(
+            f"Preparing {network.name} for this computer. This happens once, and can take a minute."
+        )
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             if not path.exists():

@@ -6,12 +6,13 @@ def test_a_crop_from_one_view_finds_its_person_in_the_other(shared, tmp_path):
     assert figures["rank1"] >= 70
 
 
-def test_a_busy_street_is_tracked_at_least_as_well_as_by_the_peer(shared, tmp_path):
+def test_a_busy_street_is_tracked_as_well_as_documented(shared, tmp_path):
     from score import read_rows, score
 
     video = shared / "footage" / "adl-rundle-6" / "street.mp4"
     indexing.ours(video, tmp_path / "tracks.txt")
     truth = read_rows(video.with_suffix(".tracks.txt"))
     figures = score([(truth, read_rows(tmp_path / "tracks.txt"))])
-    assert figures["hota"] >= 36.3
-    assert figures["idf1"] >= 51.3
+    # Int8 arithmetic differs between processors, and one swapped track moves these by points.
+    assert figures["hota"] >= 44
+    assert figures["idf1"] >= 59

@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 DETR = "facebook/detr-resnet-50"
 DETR_FILES = ["config.json", "model.safetensors"]
-WRAPPER_VERSION = 1
+WRAPPER_VERSION = 2
 """Raise this when a wrapper or the calibration changes, so that cached models are made again."""
 # Operations of the head itself, rather than of its convolutions, decode boxes.
 BOX_DECODING = [r"^__module\.network/", r"^aten::", r"\.dfl"]
+BEYOND_BACKBONE = [r"^(?!.*backbone).*"]
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,7 @@ def _ultralytics(options: runtime.Options) -> ModuleType:
 
 def _yolo(weights: Path, options: runtime.Options) -> runtime.Network:
     return _network(
-        weights.stem,
-        weights,
-        lambda: _ultralytics(options).YoloPeople(weights),
-        runtime.Calibration(calibration.varied_images, calibration.agrees, BOX_DECODING),
+        weights.stem, weights, lambda: _ultralytics(options).YoloPeople(weights), BOX_DECODING
     )
 
 
@@ -109,14 +107,14 @@ def _detr(folder: Path, options: runtime.Options, otherwise: str) -> runtime.Net
 
         return DetrPeople(home)
 
-    return _network(DETR, home / "model.safetensors", build, None)
+    return _network(DETR, home / "model.safetensors", build, BEYOND_BACKBONE)
 
 
 def _network(
     name: str,
     weights: Path,
     build: Callable[[], "nn.Module"],
-    int8: runtime.Calibration | None,
+    float_layers: list[str],
 ) -> runtime.Network:
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -127,5 +125,7 @@ def _network(
         example_size=calibration.SIZE,
         cpu_batch_sizes=(1,),
         gpu_batch_size=8,
-        calibration=int8,
+        calibration=runtime.Calibration(
+            calibration.varied_images, calibration.agrees, float_layers
+        ),
     )
