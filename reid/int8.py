@@ -37,7 +37,8 @@ class Int8Convolution(nn.Module):
         self.convolution = convolution
         self.step = (high - low) / 255
         self.zero = round(-low / self.step)
-        self.weight_steps = convolution.weight.detach().abs().amax((1, 2, 3)).clamp_min(1e-9) / 127
+        # Weights use half their range, or CPUs without VNNI overflow as they add products.
+        self.weight_steps = convolution.weight.detach().abs().amax((1, 2, 3)).clamp_min(1e-9) / 63
         self.weight_zeros = torch.zeros(convolution.out_channels, dtype=torch.int32)
 
     def forward(self, maps: Tensor) -> Tensor:

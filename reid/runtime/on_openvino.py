@@ -12,7 +12,7 @@ from filelock import FileLock
 from reid.crops import Floats, Pixels
 from reid.runtime.contract import Network, Options
 
-CONVERSION_VERSION = 1
+CONVERSION_VERSION = 2
 """Raise this when conversion changes, so that cached models are made again."""
 
 SHAPES_KEPT = 4

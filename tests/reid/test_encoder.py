@@ -26,7 +26,7 @@ def test_fast_paths_agree_with_the_reference(models, crops, device):
         Encoder(models.encoder_file, replace(models.options, device=name)).embed(crops)
         for name in ("reference", device)
     )
-    assert (reference * fast).sum(1).min() > 0.98
+    assert (reference * fast).sum(1).min() > 0.99
 
 
 def test_the_cpu_path_is_int8_and_converts_once(models):
