@@ -53,7 +53,7 @@ def fit_projection(model: CCLM, images: Tensor) -> None:
 def int8_layers(model: CCLM) -> list[str]:
     """Name the wide convolutions, which take most of the time.
 
-    Narrowing ones stay in floating point: their inputs have outliers, and int8 cost them mAP.
+    Narrowing ones stay in floating point: int8 there cost 0.6 mAP for a tenth more speed.
     """
     return [
         name
