@@ -55,6 +55,11 @@ class Encoder(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str]
     sha256: Mapped[str] = mapped_column(unique=True)
+    is_current: Mapped[bool] = mapped_column(default=False)
+    turn: Mapped[int] = mapped_column(default=0)
+    """Counts the store's changes of encoder, so that caches notice a change and a change back."""
+    reembedded_through: Mapped[int] = mapped_column(default=0)
+    """The last sighting that re-embedding with this encoder has reached."""
 
 
 class Camera(Base):
@@ -114,7 +119,7 @@ class Sighting(Base):
     recording_id: Mapped[int] = mapped_column(ForeignKey("recordings.id"), index=True)
     start_seconds: Mapped[float]
     end_seconds: Mapped[float]
-    encoder_id: Mapped[int] = mapped_column(ForeignKey("encoders.id"))
+    encoder_id: Mapped[int] = mapped_column(ForeignKey("encoders.id"), index=True)
     vector: Mapped[Vector] = mapped_column(HalfVector)
     boxes: Mapped[bytes] = mapped_column(deferred=True)
     """Little-endian records: float64 seconds, uint32 frame, float32 left, top, right, bottom."""

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from sqlalchemy import URL, select
-from sqlalchemy.orm import Session
+from sqlalchemy import URL
 
 from storage.database import Database
 from storage.errors import StoreError
 from storage.media import MediaStore
-from storage.schema import Encoder, Sighting
 from storage.vector_index import VectorIndex
 
 
@@ -24,25 +22,3 @@ class Store:
             ) from error
         self.media = MediaStore(folder / "media")
         self.index = VectorIndex()
-
-
-def require_encoder(session: Session, name: str, sha256: str) -> None:
-    """Refuse any encoder but the one that made the stored vectors."""
-    used = session.scalar(
-        select(Encoder).where(Encoder.id.in_(select(Sighting.encoder_id).limit(1)))
-    )
-    if used is not None and used.sha256 != sha256:
-        raise StoreError(
-            f"This store's vectors were made by {used.name} ({used.sha256[:8]}), and cannot be "
-            f"compared with those of {name} ({sha256[:8]}). Set encoder.model to the first, or "
-            "use another data_dir."
-        )
-
-
-def register_encoder(session: Session, name: str, sha256: str) -> int:
-    require_encoder(session, name, sha256)
-    encoder = session.scalar(select(Encoder).filter_by(sha256=sha256))
-    if encoder is None:
-        session.add(encoder := Encoder(name=name, sha256=sha256))
-        session.flush()
-    return encoder.id

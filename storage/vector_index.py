@@ -7,11 +7,12 @@ from datetime import datetime
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
+from storage import encoders
 from storage.columns import Vector
-from storage.schema import Camera, Recording, Sighting
+from storage.schema import Camera, Encoder, Recording, Sighting
 
 _ROW = np.dtype([("id", "i8"), ("recording", "i8"), ("start", "f8"), ("end", "f8")])
 _CHUNK = 5000
@@ -27,11 +28,11 @@ class Scope:
 
 
 class VectorIndex:
+    """Holds only the vectors of the store's current encoder."""
+
     def __init__(self) -> None:
-        self._rows: NDArray[np.void] = np.empty(0, _ROW)
-        self._vectors: Vector = np.empty((0, 0), np.float32)
-        self._count = 0
         self._lock = threading.Lock()
+        self._clear(turn=-1)
 
     def nearest(
         self, session: Session, query: Vector, scope: Scope, limit: int, min_score: float = -2
@@ -53,19 +54,42 @@ class VectorIndex:
             found += [(sighting, score_of[sighting.id]) for sighting in session.scalars(stored)]
         return sorted(found, key=lambda pair: (-pair[1], pair[0].id))
 
+    def _clear(self, turn: int) -> None:
+        self._rows: NDArray[np.void] = np.empty(0, _ROW)
+        self._vectors: Vector = np.empty((0, 0), np.float32)
+        self._turn, self._count, self._newest, self._reembedded_through = turn, 0, 0, 0
+
     def _catch_up(self, session: Session) -> tuple[NDArray[np.void], Vector]:
         with self._lock:
-            newest = int(self._rows["id"][self._count - 1]) if self._count else 0
-            place = (Sighting.recording_id, Sighting.start_seconds, Sighting.end_seconds)
-            added = select(Sighting.id, *place, Sighting.vector).where(Sighting.id > newest)
-            result = session.execute(
-                added.order_by(Sighting.id).execution_options(yield_per=_CHUNK)
-            )
-            for chunk in result.partitions():
-                self._append(
-                    np.array([row[:4] for row in chunk], _ROW), np.stack([row[4] for row in chunk])
+            encoder = encoders.current(session)
+            if encoder is None or encoder.turn < self._turn:
+                return self._rows[:0], self._vectors[:0]
+            if encoder.turn > self._turn:
+                self._clear(encoder.turn)
+            if encoder.reembedded_through > self._reembedded_through:
+                passed = Sighting.id.between(
+                    self._reembedded_through + 1, min(encoder.reembedded_through, self._newest)
                 )
+                self._load(session, encoder, passed, cached=self._rows["id"][: self._count])
+                self._reembedded_through = encoder.reembedded_through
+            self._load(session, encoder, Sighting.id > self._newest, cached=self._rows["id"][:0])
             return self._rows[: self._count], self._vectors[: self._count]
+
+    def _load(
+        self,
+        session: Session,
+        encoder: Encoder,
+        wanted: ColumnElement[bool],
+        cached: NDArray[np.int64],
+    ) -> None:
+        place = (Sighting.recording_id, Sighting.start_seconds, Sighting.end_seconds)
+        query = select(Sighting.id, *place, Sighting.vector).filter_by(encoder_id=encoder.id)
+        query = query.where(wanted).order_by(Sighting.id).execution_options(yield_per=_CHUNK)
+        for chunk in session.execute(query).partitions():
+            rows = np.array([row[:4] for row in chunk], _ROW)
+            is_new = ~np.isin(rows["id"], cached)
+            self._append(rows[is_new], np.stack([row[4] for row in chunk])[is_new])
+            self._newest = max(self._newest, chunk[-1].id)
 
     def _append(self, rows: NDArray[np.void], vectors: Vector) -> None:
         start, end = self._count, self._count + len(rows)

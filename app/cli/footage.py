@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.terminal import actor, open_site, print_json, progress_bar, results, say
+from app.cli.terminal import (
+    actor,
+    catch_up_with_encoder,
+    open_site,
+    print_json,
+    progress_bar,
+    results,
+    say,
+)
 from app.errors import UserError
 
 if TYPE_CHECKING:
@@ -46,6 +54,7 @@ def index(
     if not all(planned.problem for planned in files):
         site.encoder()
         site.detector()
+        catch_up_with_encoder(site)
     job_ids = enqueue(site, files, actor())
     any_refused, finished_seconds = False, 0.0
     with progress_bar() as bar:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from app.cli.terminal import actor, open_site, print_json, progress_bar, results, say
+from app.cli.terminal import (
+    actor,
+    catch_up_with_encoder,
+    open_site,
+    print_json,
+    progress_bar,
+    results,
+    say,
+)
 from reid.errors import UnreadablePhoto
 
 if TYPE_CHECKING:
@@ -32,6 +40,7 @@ def search(
     from storage.vector_index import Scope
 
     site, scope, any_unreadable = open_site(), Scope(camera or ()), False
+    catch_up_with_encoder(site)
     held = coverage(site)
     if waiting := held.describe_waiting():
         say(f"These results may be incomplete. {waiting}")

@@ -46,6 +46,26 @@ def open_site() -> "Site":
     return Site(load_settings(), say)
 
 
+def catch_up_with_encoder(site: "Site") -> None:
+    """Finish a change of encoder, since there may be no worker to do it."""
+    from app.services.footage import count_of
+    from app.services.reembedding import reembed
+    from storage.encoders import backlog
+
+    name = site.claim_encoder().name
+    with site.store.database.read() as session:
+        waiting = backlog(session).waiting
+    if waiting:
+        say(
+            f"The encoder has changed, so {name} is re-embedding {count_of(waiting, 'sighting')}. "
+            "If this is stopped, it resumes the next time."
+        )
+        with progress_bar() as bar:
+            task = bar.add_task("Re-embedding", total=waiting)
+            for count in reembed(site):
+                bar.advance(task, count)
+
+
 def actor() -> str:
     return f"cli:{getpass.getuser()}"
 

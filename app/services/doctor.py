@@ -11,6 +11,7 @@ from app.services.footage import count_of, coverage, duration
 from app.services.site import Site
 from app.settings import config_file
 from reid import runtime
+from storage import encoders
 
 LOW_DISK_BYTES = 2 * 10**9
 
@@ -61,7 +62,13 @@ def _detector(site: Site) -> tuple[State, str]:
 
 def _encoder(site: Site) -> tuple[State, str]:
     encoder = site.encoder()
-    return "ok", f"{encoder.model.name} ({encoder.model.sha256[:8]}); {encoder.runner.description}"
+    text = f"{encoder.model.name} ({encoder.model.sha256[:8]}); {encoder.runner.description}"
+    with site.store.database.read() as session:
+        stored = encoders.current(session)
+        if stored and stored.sha256 != encoder.model.sha256:
+            change = f"The store uses {stored.name} ({stored.sha256[:8]}), and will be re-embedded."
+            return "warning", f"{text}. {change}"
+    return "ok", text
 
 
 def _database(site: Site) -> tuple[State, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from app.services.site import Site
-from storage import jobs
+from storage import encoders, jobs
 from storage.schema import Camera, Job, JobStatus, Recording, Sighting
 
 JOBS_FOR_SPEED = 10
@@ -20,14 +20,27 @@ class Coverage:
     waiting_files: int
     waiting_seconds: float
     seconds_left: float | None
+    backlog: encoders.Backlog
 
     def describe_waiting(self) -> str | None:
-        if not self.waiting_files:
-            return None
-        files = count_of(self.waiting_files, "file")
-        left = "" if self.seconds_left is None else f" About {duration(self.seconds_left)} left."
-        amount = duration(self.waiting_seconds)
-        return f"Still waiting to be indexed: {amount} of footage in {files}.{left}"
+        """Say what a search would leave out."""
+        gaps = []
+        if self.waiting_files:
+            amount, files = duration(self.waiting_seconds), count_of(self.waiting_files, "file")
+            gaps.append(f"Still waiting to be indexed: {amount} of footage in {files}.")
+            if self.seconds_left is not None:
+                gaps.append(f"About {duration(self.seconds_left)} left.")
+        if self.backlog.waiting:
+            gaps.append(
+                f"The encoder has changed. Still waiting to be re-embedded: "
+                f"{self.backlog.waiting:,} of {count_of(self.sightings, 'sighting')}."
+            )
+        if self.backlog.stranded:
+            gaps.append(
+                f"Left out since the encoder changed, for want of readable crops: "
+                f"{count_of(self.backlog.stranded, 'sighting')}."
+            )
+        return " ".join(gaps) or None
 
 
 def coverage(site: Site) -> Coverage:
@@ -45,6 +58,7 @@ def coverage(site: Site) -> Coverage:
             waiting_files=len(waiting),
             waiting_seconds=waiting_seconds,
             seconds_left=waiting_seconds * worked / done if done else None,
+            backlog=encoders.backlog(session),
         )
 
 

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from app.services.recordings import discard_unfinished, start_recording, store_sighting
 from app.services.site import Site
 from storage import jobs
+from storage.encoders import EncoderReplaced
 from storage.schema import Job, JobStatus, Recording
 from tracker.pipeline import Tuning, pictures_of, track
 from tracker.video import UnreadableVideo, VideoFile
@@ -40,6 +41,7 @@ def see_through(site: Site, job_id: int, on_progress: Callable[[float], None]) -
 
 def run_claimed(site: Site, job: Job, on_progress: Callable[[float], None] = lambda _: None) -> Job:
     """Return the job as it ended. `on_progress` hears how many seconds of footage are done."""
+    site.claim_encoder()
     with suppress(jobs.ClaimLost):
         _Indexing(site, job, on_progress).run()
     with site.store.database.read() as session:
@@ -59,14 +61,14 @@ class _Indexing:
             raise
         except UnreadableVideo as error:
             self._refuse(f"cannot be read: {error}")
-        except Exception as error:  # One file's failure must not stop the others.
-            log.debug("Indexing failed", exc_info=True)
-            self._refuse(f"could not be indexed: {getattr(error, 'orig', error)}")
-        except (KeyboardInterrupt, SystemExit):
+        except (KeyboardInterrupt, SystemExit, EncoderReplaced):
             with suppress(jobs.ClaimLost), self._job() as (_, job):
                 job.attempts -= 1
                 jobs.release(job, JobStatus.queued)
             raise
+        except Exception as error:  # One file's failure must not stop the others.
+            log.debug("Indexing failed", exc_info=True)
+            self._refuse(f"could not be indexed: {getattr(error, 'orig', error)}")
 
     def _index(self) -> None:
         site, settings = self._site, self._site.settings

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.services.site import Site
-from storage.schema import Link, Person, Recording, Sighting
+from storage.schema import Encoder, Link, Person, Recording, Sighting
 from storage.vector_index import Scope
 from tracker.sightings import Sighting as Tracked
 
@@ -44,7 +44,8 @@ def link_for(site: Site, session: Session, recording: Recording, tracked: Tracke
     )
     candidates = []
     for person_id in people - set(session.scalars(alongside)):
-        own = select(Sighting.vector).join(Link).where(Link.person_id == person_id)
+        own = select(Sighting.vector).join(Link).join(Encoder)
+        own = own.where(Link.person_id == person_id, Encoder.is_current)
         vectors = session.scalars(own.order_by(Sighting.id.desc()).limit(SIGHTINGS_COMPARED)).all()
         candidates.append(_Candidate(float(np.mean(np.stack(vectors) @ vector)), person_id))
 

@@ -9,9 +9,8 @@ from sqlalchemy.orm import Session
 from app.services.linking import link_for
 from app.services.site import Site
 from reid.crops import Pixels
-from storage import jobs
+from storage import encoders, jobs
 from storage.schema import Camera, Crop, Job, JobStatus, Link, Person, Recording, Sighting
-from storage.store import register_encoder
 from tracker.sightings import Sighting as Tracked
 
 JPEG_QUALITY = 95
@@ -85,7 +84,7 @@ def store_sighting(site: Site, claimed: Job, recording: Recording, tracked: Trac
             recording_id=recording.id,
             start_seconds=tracked.start,
             end_seconds=tracked.end,
-            encoder_id=register_encoder(session, site.encoder_file.name, site.encoder_file.sha256),
+            encoder_id=encoders.require(session, site.encoder_file.sha256).id,
             vector=tracked.vector,
             boxes=tracked.boxes.tobytes(),
             crops=crops,

@@ -12,8 +12,8 @@ from app.services.site import Site
 from reid.crops import Pixels
 from reid.encoder import mean_vector
 from reid.model_file import Thresholds
+from storage import encoders
 from storage.schema import Camera, Event, Sighting
-from storage.store import require_encoder
 from storage.vector_index import Scope
 
 Strength = Literal["strong", "possible", "weak"]
@@ -46,10 +46,11 @@ def search(
 ) -> list[Match]:
     if scope.after and scope.before and scope.after > scope.before:
         raise UserError("The time range ends before it starts.")
-    thresholds = site.encoder_file.card.thresholds
+    model = site.claim_encoder()
+    thresholds = model.card.thresholds
     query = mean_vector(site.encoder().embed(crops))
     with site.store.database.read() as session:
-        require_encoder(session, site.encoder_file.name, site.encoder_file.sha256)
+        encoders.require(session, model.sha256)
         cameras = set(session.scalars(select(Camera.name)))
         if unknown := set(scope.cameras) - cameras:
             known = f"The cameras are: {', '.join(sorted(cameras))}." if cameras else ""

@@ -8,7 +8,8 @@ from app.settings import Settings
 from reid import runtime
 from reid.encoder import Encoder
 from reid.model_file import ModelFile
-from storage.store import Store, require_encoder
+from storage import encoders
+from storage.store import Store
 from tracker.detection.choice import choose_detector
 from tracker.detection.detector import Detector
 
@@ -27,6 +28,7 @@ class Site:
         self.detector_notice: str | None = None
         self._detector: Detector | None = None
         self._encoder: Encoder | None = None
+        self._has_claimed = False
         self._loading_detector, self._loading_encoder = threading.Lock(), threading.Lock()
 
     @cached_property
@@ -35,9 +37,18 @@ class Site:
 
     @cached_property
     def encoder_file(self) -> ModelFile:
-        model = ModelFile.find(self.settings.encoder.model)
-        with self.store.database.read() as session:
-            require_encoder(session, model.name, model.sha256)
+        return ModelFile.find(self.settings.encoder.model)
+
+    def claim_encoder(self) -> ModelFile:
+        """Move the store to the encoder in the settings, before storing or comparing vectors.
+
+        A process does so only once, or two with different settings would undo each other.
+        """
+        model = self.encoder_file
+        if not self._has_claimed:
+            with self.store.database.write() as session:
+                encoders.adopt(session, model.name, model.sha256)
+            self._has_claimed = True
         return model
 
     def encoder(self) -> Encoder:

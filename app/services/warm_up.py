@@ -25,6 +25,7 @@ class WarmUp:
     def _load(self) -> None:
         try:
             self.site.encoder().prepare()
+            self.site.claim_encoder()
             self.site.detector()
         except (*EXPECTED, OSError) as error:
             self.problem = str(error)

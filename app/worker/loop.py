@@ -4,7 +4,9 @@ import logging
 import time
 
 from app.errors import EXPECTED
+from app.services.footage import count_of
 from app.services.indexing import run_claimed
+from app.services.reembedding import reembed
 from app.services.site import Site
 from storage import jobs
 
@@ -16,6 +18,9 @@ log = logging.getLogger(__name__)
 
 def work_once(site: Site) -> bool:
     """Run the oldest waiting job, and say whether there was one."""
+    # This comes first, so that new sightings can be linked to the old ones.
+    if count := sum(reembed(site)):
+        log.info(f"Re-embedded {count_of(count, 'sighting')} with {site.encoder_file.name}.")
     with site.store.database.read() as session:
         if not jobs.has_claimable(session):
             return False

@@ -2,14 +2,17 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import delete, text
+from sqlalchemy import create_engine, delete, text, update
 
-from storage import jobs
+from storage import encoders, jobs
+from storage.database import MIGRATIONS
 from storage.errors import StoreError
 from storage.schema import Base, Camera, Job, Link, Person, Recording, Sighting, StartSource
-from storage.store import Store, register_encoder, require_encoder
+from storage.store import Store
 from storage.vector_index import Scope
 
 NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
@@ -18,7 +21,10 @@ EAST = np.array([1, 0], np.float32)
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path / "odd %20 name?")
+    store = Store(tmp_path / "odd %20 name?")
+    with store.database.write() as session:
+        encoders.adopt(session, "first", "a" * 64)
+    return store
 
 
 def add_sighting(store, camera, started_at, degrees):
@@ -36,7 +42,7 @@ def add_sighting(store, camera, started_at, degrees):
             recording=recording,
             start_seconds=60,
             end_seconds=70,
-            encoder_id=register_encoder(session, "first", "a" * 64),
+            encoder_id=encoders.current(session).id,
             vector=np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]),
             boxes=b"",
             link=Link(person_id=person.id, actor="test"),
@@ -70,10 +76,47 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     assert (tmp_path / "crosscam.db").read_text() == "precious" * 100
 
 
-def test_a_store_keeps_to_one_encoder(store):
-    add_sighting(store, "door", NOON, 0)
-    with store.database.read() as session, pytest.raises(StoreError, match="made by first"):
-        require_encoder(session, "second", "b" * 64)
+def test_a_store_of_the_first_schema_keeps_its_encoder_and_its_sightings(tmp_path):
+    with create_engine(f"sqlite:///{tmp_path}/crosscam.db").begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(config, "0001")
+        for row in (
+            "encoders VALUES (1, 'unused', 'b'), (2, 'first', 'a')",
+            "cameras VALUES (1, 'door', 'UTC', 0)",
+            "recordings VALUES (1, 1, 'f', 'k', 's', '', NULL, 'unknown', 'd', 9, 9, NULL, 1)",
+            "sightings VALUES (1, 1, 0, 1, 2, x'003c0000', x'')",
+        ):
+            connection.execute(text(f"INSERT INTO {row}"))
+    store = Store(tmp_path)
+    assert nearest(store, min_score=0.99) == ["door"]
+    with store.database.read() as session:
+        assert encoders.require(session, "a").name == "first"
+        assert encoders.backlog(session) == encoders.Backlog(0, 0)
+
+
+def test_the_index_holds_one_encoders_vectors_through_a_change_and_back(store):
+    old = [add_sighting(store, camera, NOON, 0) for camera in ("door", "yard")]
+    assert nearest(store) == ["door", "yard"]
+    with store.database.write() as session:
+        encoders.adopt(session, "second", "b" * 64)
+    add_sighting(store, "gate", NOON, 10)
+    assert nearest(store) == ["gate"]
+    with store.database.write() as session:
+        second = encoders.current(session)
+        session.get(Sighting, old[0].id).encoder_id = second.id
+        second.reembedded_through = old[0].id
+    assert nearest(store) == ["door", "gate"]
+
+    with store.database.write() as session:
+        encoders.adopt(session, "first", "a" * 64)
+    assert nearest(store) == ["yard"]
+    with store.database.write() as session:
+        first = encoders.current(session)
+        assert len(encoders.next_waiting(session, first, 10)) == 2
+        session.execute(update(Sighting).values(encoder_id=first.id))
+        first.reembedded_through = 3
+    assert nearest(store) == ["door", "yard", "gate"]
 
 
 def test_the_index_follows_the_database(store):
