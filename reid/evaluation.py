@@ -57,9 +57,9 @@ def rank(
 
 
 def figures(rankings: list[Ranking]) -> dict[str, float]:
-    """Return percentages."""
+    """Return the number of queries, and percentages."""
     if not rankings:
         raise ModelError("Nobody in this set appears on two cameras.")
     shares = {f"rank{k}": np.mean([r.hits[0] <= k for r in rankings]) for k in RANKS}
     shares["map"] = np.mean([np.mean(np.arange(1, r.hits.size + 1) / r.hits) for r in rankings])
-    return {name: round(100 * float(share), 1) for name, share in shares.items()}
+    return {"queries": len(rankings)} | {k: round(100 * float(v), 1) for k, v in shares.items()}

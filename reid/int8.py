@@ -10,6 +10,10 @@ from torch import Tensor, nn
 
 from reid.model_file import Ranges
 
+STORED_LEVELS = 127
+CPU_LEVELS = 63
+"""Weights use half their range, or CPUs without VNNI overflow as they add products."""
+
 
 @torch.no_grad()
 def measure_ranges(model: nn.Module, layers: list[str], batches: Iterable[Tensor]) -> Ranges:
@@ -29,28 +33,35 @@ def measure_ranges(model: nn.Module, layers: list[str], batches: Iterable[Tensor
     return {name: (min(low, 0), max(high, 1e-6)) for name, (low, high) in means.items()}
 
 
-class Int8Convolution(nn.Module):
+def weight_steps(weight: Tensor, levels: int) -> Tensor:
+    """Return each output channel's step, shaped to broadcast over the weight."""
+    others = tuple(range(1, weight.ndim))
+    return weight.detach().abs().amax(others, keepdim=True).clamp_min(1e-9) / levels
+
+
+class Int8Layer(nn.Module):
     """Rounds inputs and weights to 8 bits, in the form that OpenVINO turns into int8 kernels."""
 
-    def __init__(self, convolution: nn.Conv2d, low: float, high: float) -> None:
+    def __init__(self, layer: nn.Conv2d | nn.Linear, low: float, high: float) -> None:
         super().__init__()
-        self.convolution = convolution
+        self.layer = layer
         self.step = (high - low) / 255
         self.zero = round(-low / self.step)
-        # Weights use half their range, or CPUs without VNNI overflow as they add products.
-        self.weight_steps = convolution.weight.detach().abs().amax((1, 2, 3)).clamp_min(1e-9) / 63
-        self.weight_zeros = torch.zeros(convolution.out_channels, dtype=torch.int32)
+        self.weight_steps = weight_steps(layer.weight, CPU_LEVELS).flatten()
+        self.weight_zeros = torch.zeros(len(layer.weight), dtype=torch.int32)
 
-    def forward(self, maps: Tensor) -> Tensor:
-        maps = torch.fake_quantize_per_tensor_affine(maps, self.step, self.zero, 0, 255)
+    def forward(self, inputs: Tensor) -> Tensor:
+        inputs = torch.fake_quantize_per_tensor_affine(inputs, self.step, self.zero, 0, 255)
         weight = torch.fake_quantize_per_channel_affine(
-            self.convolution.weight, self.weight_steps, self.weight_zeros, 0, -127, 127
+            self.layer.weight, self.weight_steps, self.weight_zeros, 0, -127, 127
         )
-        output: Tensor = self.convolution._conv_forward(maps, weight, self.convolution.bias)
+        if isinstance(self.layer, nn.Linear):
+            return nn.functional.linear(inputs, weight, self.layer.bias)
+        output: Tensor = self.layer._conv_forward(inputs, weight, self.layer.bias)
         return output
 
 
 def apply_ranges(model: nn.Module, ranges: Ranges) -> None:
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, nn.Conv2d) and name in ranges:
-            model.set_submodule(name, Int8Convolution(layer, *ranges[name]))
+        if isinstance(layer, nn.Conv2d | nn.Linear) and name in ranges:
+            model.set_submodule(name, Int8Layer(layer, *ranges[name]))

@@ -12,10 +12,13 @@ from reid.architecture import Architecture
 from reid.errors import ModelError
 
 if TYPE_CHECKING:
-    from reid.models.cclm import CCLM
+    from reid.models.embedder import Embedder
 
 SHIPPED = Path(__file__).parent / "weights"
 CARD_KEY = "crosscam"
+STEPS_SUFFIX = ":steps"
+SMALLEST_ROUNDED = 16_384
+"""Smaller matrices, such as depthwise kernels, take little room and bear rounding worst."""
 
 Ranges = dict[str, tuple[float, float]]
 """The lowest and highest input of each layer that may run in int8, by module name."""
@@ -61,24 +64,33 @@ class ModelFile:
     def name(self) -> str:
         return self.path.stem
 
-    def load(self) -> "CCLM":
+    def load(self) -> "Embedder":
         from safetensors.torch import load_file
 
-        from reid.models.cclm import CCLM
+        from reid.models.build import build_network
 
-        model = CCLM(self.card.architecture)
-        model.load_state_dict(load_file(self.path))
+        model = build_network(self.card.architecture)
+        tensors = load_file(self.path)
+        for name in [name for name in tensors if name.endswith(STEPS_SUFFIX)]:
+            weight = name.removesuffix(STEPS_SUFFIX)
+            tensors[weight] = tensors[weight] * tensors.pop(name)
+        model.load_state_dict(tensors)
         return model.eval()
 
 
-def save_model(model: "CCLM", card: Card, path: Path) -> None:
-    """Write matrices in half precision. Batch-norm statistics can be too small for it."""
+def save_model(model: "Embedder", card: Card, path: Path) -> None:
+    """Write large matrices as int8, with a step for each output channel."""
     from safetensors.torch import save
 
-    tensors = {
-        name: (tensor.half() if name.endswith("weight") and tensor.ndim > 1 else tensor)
-        .cpu()
-        .contiguous()
-        for name, tensor in model.state_dict().items()
-    }
-    path.write_bytes(save(tensors, {CARD_KEY: card.model_dump_json()}))
+    from reid.int8 import CPU_LEVELS, STORED_LEVELS, weight_steps
+
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    for name, weight in list(tensors.items()):
+        if name.endswith(".weight") and weight.ndim > 1 and weight.numel() >= SMALLEST_ROUNDED:
+            # A layer that runs in int8 is stored on that grid, so that it is rounded only once.
+            runs_in_int8 = name.removesuffix(".weight") in card.activation_ranges
+            steps = weight_steps(weight, CPU_LEVELS if runs_in_int8 else STORED_LEVELS)
+            tensors[name], tensors[name + STEPS_SUFFIX] = (weight / steps).round().char(), steps
+    unfinished = path.with_suffix(".partial")
+    unfinished.write_bytes(save(tensors, {CARD_KEY: card.model_dump_json()}))
+    unfinished.replace(path)

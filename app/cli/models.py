@@ -1,5 +1,6 @@
 """`crosscam embed`, `crosscam evaluate` and `crosscam train`."""
 
+import math
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,9 @@ from reid.datasets import Layout
 
 if TYPE_CHECKING:
     from reid.encoder import Encoder
+
+LOG_LINES = 50
+"""How often training reports, where there is no terminal to draw a bar on."""
 
 Model = Annotated[str | None, typer.Option(help="An encoder's name or path.")]
 
@@ -50,6 +54,9 @@ def evaluate(
     sheet: Annotated[
         Path | None, typer.Option(help="A PNG of heat maps and results to write.")
     ] = None,
+    vectors: Annotated[
+        Path | None, typer.Option(help="An .npz of the folder, as `embed` writes, to use instead.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Measure an encoder's rank-1, 3, 5 and 10, and its mAP."""
@@ -58,13 +65,18 @@ def evaluate(
 
     if sheet:
         _require_folder_of(sheet)
+    if vectors and (model or sheet):
+        raise UserError("--vectors replaces the model, so --model and --sheet cannot apply.")
     queries, gallery = queries_and_gallery(folder, layout)
-    encoder = _load_encoder(model)
-    with progress_bar() as bar:
-        task = bar.add_task("Embedding", total=len(queries) + len(gallery))
-        figures = evaluating.evaluate(
-            encoder, queries, gallery, sheet, lambda n: bar.update(task, completed=n)
-        )
+    if vectors:
+        figures = evaluating.evaluate_saved(vectors, folder, queries, gallery)
+    else:
+        encoder = _load_encoder(model)
+        with progress_bar() as bar:
+            task = bar.add_task("Embedding", total=len(queries) + len(gallery))
+            figures = evaluating.evaluate(
+                encoder, queries, gallery, sheet, lambda n: bar.update(task, completed=n)
+            )
     if as_json:
         print_json(figures)
     else:
@@ -85,26 +97,22 @@ def train(
     ] = None,
 ) -> None:
     """Train an encoder. Run it again to resume from the checkpoint beside the output."""
-    from reid.training.finishing import finish
-    from reid.training.recipe import read_recipe
-    from reid.training.trainer import Trainer
+    deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
+    from reid.training import run
 
     _require_folder_of(output)
-    started, wanted = time.monotonic(), read_recipe(recipe, changes or ())
-    say("Reading the training sets.")
-    trainer, total = Trainer(wanted, data, output.with_suffix(".pt")), wanted.schedule.total_steps
+    if output.suffix != ".safetensors":  # Else it could be its own checkpoint.
+        raise UserError("The name of the output must end in .safetensors.")
     with progress_bar() as bar:
-        task = bar.add_task("Training", total=total, completed=trainer.step)
-        for loss in trainer.run():
-            bar.update(task, completed=trainer.step, description=f"Training, loss {loss:.2f}")
-            is_late = minutes is not None and time.monotonic() - started > 60 * minutes
-            if is_late and trainer.step < total:
-                trainer.save()
-                say(f"Stopped at step {trainer.step} of {total}. Run this again to go on.")
-                return
-    say("Measuring the projection, int8 ranges and match thresholds.")
-    finish(trainer, data, output)
-    say(f"Wrote {output}.")
+        task, logged = bar.add_task("Training", total=None), -1
+
+        def show(step: int, total: int, loss: float) -> None:
+            nonlocal logged
+            bar.update(task, completed=step, total=total, description=f"Training, loss {loss:.2f}")
+            if bar.disable and logged != (logged := LOG_LINES * step // total):
+                say(f"Step {step} of {total}, loss {loss:.2f}.")
+
+        run.train(recipe, changes or (), output, run.Sitting(data, say, show, deadline))
 
 
 def _load_encoder(model: str | None) -> "Encoder":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from PIL import Image
@@ -27,11 +28,28 @@ def evaluate(
     if skipped:  # Figures on part of a set would not be comparable.
         raise UserError(skipped[0])
     rankings = list(rank(queries, vectors[: len(queries)], gallery, vectors[len(queries) :]))
-    result = {"queries": len(rankings), **figures(rankings)}
+    result = figures(rankings)
     if sheet:
         spread = rankings[:: max(1, len(rankings) // SHEET_ROWS)][:SHEET_ROWS]
         _write_sheet(encoder, spread, queries, gallery, sheet)
     return result
+
+
+def evaluate_saved(
+    file: Path, folder: Path, queries: list[LabelledCrop], gallery: list[LabelledCrop]
+) -> dict[str, float]:
+    """Rank by any model's vectors, so that it can be compared on equal terms."""
+    try:
+        with np.load(file) as saved:
+            vector_of = dict(zip(saved["names"].tolist(), saved["vectors"], strict=True))
+    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise UserError(f"{file} is not an .npz with as many `names` as `vectors`.") from error
+    names = [crop.path.relative_to(folder).as_posix() for crop in queries + gallery]
+    if missing := [name for name in names if name not in vector_of]:
+        raise UserError(f"{file} has no vector for {missing[0]}.")
+    vectors = np.array([vector_of[name] for name in names], np.float32)
+    vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    return figures(list(rank(queries, vectors[: len(queries)], gallery, vectors[len(queries) :])))
 
 
 def _write_sheet(

@@ -5,11 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reid.architecture import Architecture
-from reid.errors import ModelError
 from reid.models.backbones import backbone_stages
-
-IMAGENET_MEAN = (123.675, 116.28, 103.53)
-IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
+from reid.models.embedder import Embedder
 
 
 class Attention(nn.Module):
@@ -78,17 +75,16 @@ class Pyramid(nn.Module):
         return torch.cat([*(maps.mean((2, 3)) for maps in merged), top], 1)
 
 
-class CCLM(nn.Module):
-    """Turns `(batch, 3, height, width)` RGB values from 0 to 255 into unit vectors."""
-
-    mean: Tensor
-    deviation: Tensor
+class CCLM(Embedder):
+    """Its branches are the pooled last stage and the pyramid."""
 
     def __init__(self, architecture: Architecture, *, pretrained: bool = False) -> None:
-        super().__init__()
-        self.architecture = architecture
-        self.stages = nn.ModuleList(backbone_stages(architecture.backbone, pretrained=pretrained))
-        channels = [output_channels(stage) for stage in self.stages]
+        stages = backbone_stages(architecture, pretrained=pretrained)
+        channels = [output_channels(stage) for stage in stages]
+        if architecture.instance_norm:
+            stages[0].add_module("instance_norm", nn.GroupNorm(channels[0], channels[0]))
+        pyramid_widths = [4 * architecture.pyramid_width] if architecture.pyramid else []
+        super().__init__(architecture, stages, [channels[-1], *pyramid_widths])
         self.attention = nn.ModuleList(
             Attention(count) if architecture.attention else nn.Identity() for count in channels
         )
@@ -96,39 +92,22 @@ class CCLM(nn.Module):
         self.pyramid = (
             Pyramid(channels[1:], architecture.pyramid_width) if architecture.pyramid else None
         )
-        self.branch_widths = [
-            channels[-1],
-            *([4 * architecture.pyramid_width] if self.pyramid else []),
-        ]
-        if architecture.dimensions > sum(self.branch_widths):
-            raise ModelError(f"This network gives at most {sum(self.branch_widths)} dimensions.")
-        self.necks = nn.ModuleList(nn.BatchNorm1d(width) for width in self.branch_widths)
-        self.projection = nn.Linear(sum(self.branch_widths), architecture.dimensions, bias=False)
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(1, 3, 1, 1))
-        self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION).view(1, 3, 1, 1))
 
     def stage_maps(self, images: Tensor) -> list[Tensor]:
-        maps = (images - self.mean) / self.deviation
+        maps = self.standardised(images)
         outputs = []
         for stage, attention in zip(self.stages, self.attention, strict=True):
             maps = attention(stage(maps))
             outputs.append(maps)
         return outputs
 
-    def features(self, images: Tensor) -> list[Tensor]:
-        """Return the batch-normalised outputs of the pooling branch and the pyramid branch."""
+    def last_maps(self, images: Tensor) -> Tensor:
+        return self.stage_maps(images)[-1]
+
+    def branches(self, images: Tensor) -> list[Tensor]:
         maps = self.stage_maps(images)
-        pooled = [self.mixed_pooling(maps[-1]) if self.mixed_pooling else maps[-1].mean((2, 3))]
-        if self.pyramid:
-            pooled.append(self.pyramid(maps[1:]))
-        return [neck(branch) for neck, branch in zip(self.necks, pooled, strict=True)]
-
-    def joined(self, images: Tensor) -> Tensor:
-        """Return each branch at unit length, side by side."""
-        return torch.cat([functional.normalize(branch) for branch in self.features(images)], 1)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return functional.normalize(self.projection(self.joined(images)))
+        pooled = self.mixed_pooling(maps[-1]) if self.mixed_pooling else maps[-1].mean((2, 3))
+        return [pooled, self.pyramid(maps[1:])] if self.pyramid else [pooled]
 
 
 def spatial_max(maps: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Whole-batch augmentation of `(batch, 3, height, width)` values from 0 to 255, on any device."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from reid.training.recipe import Augmentation
@@ -12,6 +12,8 @@ def augment(images: Tensor, shares: Augmentation) -> Tensor:
     images = occlude(images, shares.occlusion)
     images = lower_resolution(images, shares.low_resolution)
     images = relight(images, shares.colour_cast)
+    if shares.greyscale:
+        images = torch.where(chosen(images, shares.greyscale), images.mean(1, True), images)
     return erase(images, shares.erasing) if shares.erasing else images
 
 
@@ -63,14 +65,30 @@ def relight(images: Tensor, colour_cast: float) -> Tensor:
     return (255 * gain * (images / 255) ** gamma).clamp(0, 255)
 
 
-def mix_style(maps: Tensor) -> Tensor:
-    """Blend each feature map's channel statistics with another's, as if from another camera."""
-    deviation, mean = torch.std_mean(maps.detach(), (2, 3), keepdim=True)
-    deviation = deviation + 1e-6
-    own = torch.distributions.Beta(0.1, 0.1).sample((len(maps), 1, 1, 1)).to(maps)
-    other = torch.randperm(len(maps), device=maps.device)
-    gain = deviation[other].lerp(deviation, own) / deviation
-    return (maps - mean) * gain + mean[other].lerp(mean, own)
+class MixStyle:
+    """Blends each feature map's channel statistics with another's, as if from another camera."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._blend: tuple[Tensor, Tensor] | None = None
+
+    def draw(self, images: Tensor) -> None:
+        """Decide for the next batch, outside the compiled step."""
+        self._blend = None
+        if torch.rand(()) < self._share:
+            own = torch.distributions.Beta(0.1, 0.1).sample((len(images), 1, 1, 1))
+            other = torch.randperm(len(images), device=images.device)
+            self._blend = own.to(images.device, non_blocking=True), other
+
+    def apply(self, _stage: nn.Module, _inputs: object, maps: Tensor) -> Tensor:
+        if self._blend is None:
+            return maps
+        own, other = self._blend[0].to(maps.dtype), self._blend[1]
+        mean = maps.detach().mean((2, 3), keepdim=True)
+        centred = maps - mean
+        deviation = centred.detach().square().mean((2, 3), keepdim=True).sqrt().to(own) + 1e-6
+        gain = deviation[other].lerp(deviation, own) / deviation
+        return centred * gain + mean[other].lerp(mean, own)
 
 
 def positions(images: Tensor) -> tuple[Tensor, Tensor]:

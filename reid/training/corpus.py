@@ -28,23 +28,24 @@ class Corpus:
                 indices_by_person.setdefault((source.folder, crop.person), []).append(len(crops))
                 crops.append(crop)
                 groups.append(crop.camera in half)
+        # Listed now, so that a wrong folder is found before training rather than after it.
+        held_out = list_crops(data_folder / recipe.held_out.folder, recipe.held_out.layout)
+        self.held_out = held_out[:: recipe.held_out.every]
         if len(indices_by_person) < recipe.schedule.people_per_batch:
             raise ModelError("The training sets hold fewer people than one batch needs.")
         self.images = read_images(crops, recipe.architecture).to(device)
-        self._camera_groups = torch.tensor(groups, device=device).long()
+        self.camera_groups = torch.tensor(groups, device=device).long()
         self.people = [torch.tensor(indices) for indices in indices_by_person.values()]
         self._crop_counts = torch.tensor([float(len(indices)) for indices in self.people])
+        self.person_of_crop = torch.empty_like(self.camera_groups)
+        for person, indices in enumerate(self.people):
+            self.person_of_crop[indices] = person
 
-    def draw(self, people: int, crops_each: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Return float images, people and camera groups. People with more crops come up more."""
-        drawn = torch.multinomial(self._crop_counts, people)
-        indices = []
-        for person in drawn.tolist():
-            own = self.people[person]
-            indices.append(own[torch.randperm(len(own))].repeat(crops_each)[:crops_each])
-        labels = drawn.repeat_interleave(crops_each).to(self.images.device)
-        batch = torch.cat(indices)
-        return self.images[batch].float(), labels, self._camera_groups[batch]
+    def draw(self, people: int, crops_each: int) -> Tensor:
+        """Return crop numbers, each person's together. People with more crops come up more."""
+        drawn = (self.people[person] for person in torch.multinomial(self._crop_counts, people))
+        crops = [own[torch.randperm(len(own))].repeat(crops_each)[:crops_each] for own in drawn]
+        return torch.cat(crops).to(self.images.device, non_blocking=True)
 
 
 def read_images(crops: list[LabelledCrop], architecture: Architecture) -> Tensor:

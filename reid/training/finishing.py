@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reid.datasets import list_crops
 from reid.int8 import measure_ranges
 from reid.model_file import Card, Thresholds, save_model
-from reid.models.cclm import CCLM
+from reid.models.embedder import Embedder
 from reid.training.augment import augment
 from reid.training.corpus import read_images
+from reid.training.projection import principal_directions, within_person_whitening
 from reid.training.trainer import Trainer
 
 BATCH = 64
@@ -22,45 +22,44 @@ STRANGERS_ABOVE_STRONG = 0.001
 
 
 @torch.no_grad()
-def finish(trainer: Trainer, data_folder: Path, output: Path) -> None:
-    model, recipe, images = trainer.model.eval(), trainer.recipe, trainer.corpus.images
+def finish(trainer: Trainer, output: Path) -> None:
+    model, recipe, corpus = trainer.model.eval(), trainer.recipe, trainer.corpus
     torch.manual_seed(recipe.seed)
-    sample = images[torch.randperm(len(images))[:PROJECTION_CROPS]]
-    fit_projection(model, sample)
+    chosen = torch.randperm(len(corpus.images))[:PROJECTION_CROPS]
+    sample = corpus.images[chosen]
+    fit_projection(model, sample, corpus.person_of_crop[chosen])
     varied = (augment(b.float(), recipe.augmentation) for b in sample[:RANGE_CROPS].split(BATCH))
     ranges = measure_ranges(model, int8_layers(model), varied)
 
-    held_out = list_crops(data_folder / recipe.held_out.folder, recipe.held_out.layout)
-    held_out = held_out[:: recipe.held_out.every]
-    held_out_images = read_images(held_out, recipe.architecture).to(images.device)
+    held_out_images = read_images(corpus.held_out, recipe.architecture).to(sample.device)
     vectors = torch.cat([model(batch.float()) for batch in held_out_images.split(BATCH)])
     card = Card(
         architecture=recipe.architecture,
-        thresholds=thresholds(vectors, [crop.person for crop in held_out]),
+        thresholds=thresholds(vectors, [crop.person for crop in corpus.held_out]),
         activation_ranges=ranges,
         terms=recipe.terms,
     )
     save_model(model, card, output)
 
 
-def fit_projection(model: CCLM, images: Tensor) -> None:
-    """Keep the directions that carry most of both branches, which preserves their cosines."""
+def fit_projection(model: Embedder, images: Tensor, people: Tensor) -> None:
+    """Play down what varies within a person, and keep the directions that then carry most."""
     joined = torch.cat([model.joined(batch.float()) for batch in images.split(BATCH)])
-    _, directions = torch.linalg.eigh(joined.T @ joined)
-    model.projection.weight.copy_(directions.flip(1)[:, : model.architecture.dimensions].T)
+    whitening = within_person_whitening(joined, people)
+    kept = principal_directions(joined @ whitening, model.architecture.dimensions)
+    model.projection.weight.copy_((whitening @ kept).T)
 
 
-def int8_layers(model: CCLM) -> list[str]:
-    """Name the wide convolutions, which take most of the time.
-
-    Narrowing ones stay in floating point: int8 there cost 0.6 mAP for a tenth more speed.
-    """
+def int8_layers(model: Embedder) -> list[str]:
+    """Name the layers that take most of the time, and bear rounding."""
+    if model.architecture.is_transformer:
+        return []
     return [
         name
         for name, layer in model.named_modules()
-        if isinstance(layer, nn.Conv2d)
-        and layer.groups == 1
-        and 64 <= layer.in_channels <= layer.out_channels
+        if isinstance(layer, nn.Conv2d | nn.Linear)
+        and getattr(layer, "groups", 1) == 1
+        and not name.startswith(("stages.0.", "attention."))
         and ".se." not in name
     ]
 

@@ -6,10 +6,16 @@ from torch.nn import functional
 
 
 def cosine_softmax(
-    vectors: Tensor, people: Tensor, centres: Tensor, scale: float, margin: float, smoothing: float
+    vectors: Tensor,
+    people: Tensor,
+    centres: Tensor,
+    scale: float,
+    margin: Tensor | float,
+    smoothing: float,
 ) -> Tensor:
     """Classify by cosine to each person's learnt centre, with a handicap on the right one."""
-    cosines = vectors @ functional.normalize(centres).T
+    # Scaling the cosines, not the centres, makes the backward pass much cheaper.
+    cosines = vectors @ centres.T * torch.linalg.vecdot(centres, centres).rsqrt()
     logits = scale * (cosines - margin * functional.one_hot(people, len(centres)))
     return functional.cross_entropy(logits, people, label_smoothing=smoothing)
 
@@ -36,3 +42,8 @@ def cluster_centre(vectors: Tensor, crops_per_person: int, margin: float) -> Ten
     nearest = gaps.masked_fill(itself, torch.inf).amin(1)
     loss: Tensor = spread.mean() + (margin + spread.amax(1) - nearest).relu().mean()
     return loss
+
+
+def imitation(vectors: Tensor, targets: Tensor) -> Tensor:
+    """Point each crop's vector where the teachers' does."""
+    return 1 - (vectors * targets).sum(1).mean()

@@ -2,22 +2,24 @@
 
 import tomllib
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 from reid.architecture import Architecture
 from reid.datasets import Layout
 from reid.errors import ModelError
+from reid.model_file import ModelFile
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -34,13 +36,20 @@ class TrainingSet(Section):
     """Keep one image in this many, for sets cut from consecutive frames."""
 
 
+class Teacher(Section):
+    model: Path
+    """A shipped model's name, or a file relative to the folder of this run's output."""
+    weight: PositiveFloat = 1
+
+
 class Schedule(Section):
-    consistency_steps: NonNegativeInt = 0
-    """Phase one, with the cross-consistency loss."""
     steps: PositiveInt
-    """Phase two, with the losses below."""
+    phase_one_share: float = Field(default=0, ge=0, lt=1)
+    """The share of the steps that come first, and use only the cross-consistency loss."""
     optimiser: Literal["adam", "adamw"] = "adamw"
     peak_rate: PositiveFloat
+    backbone_rate_share: Share = 1
+    """A transformer needs a far lower rate than the new layers on top of it."""
     decay: Literal["linear", "cosine"] = "linear"
     """Each phase warms up to the peak rate, and then falls to zero."""
     weight_decay: NonNegativeFloat
@@ -50,8 +59,8 @@ class Schedule(Section):
     """The first stage has the largest maps, so freezing it saves a CPU some time."""
 
     @property
-    def total_steps(self) -> int:
-        return self.consistency_steps + self.steps
+    def phase_one_steps(self) -> int:
+        return int(self.steps * self.phase_one_share)
 
 
 class Losses(Section):
@@ -64,6 +73,11 @@ class Losses(Section):
     triplet_margin: NonNegativeFloat = 0.3
     centre: bool = False
     centre_margin: NonNegativeFloat = 0.8
+    imitation: NonNegativeFloat = 20
+    """The weight of the cosine distance to the teachers' vector, if there are teachers."""
+
+    def margin_at(self, done: float) -> float:
+        return self.cosine_margin * (1 if done >= self.margin_ramp else done / self.margin_ramp)
 
 
 class Augmentation(Section):
@@ -75,6 +89,7 @@ class Augmentation(Section):
     half_body: Share = 0
     low_resolution: Share = 0
     colour_cast: Share = 0
+    greyscale: Share = 0
     occlusion: Share = 0
     erasing: Share = 0
     mix_style: Share = 0
@@ -83,6 +98,9 @@ class Augmentation(Section):
 class Recipe(Section):
     seed: int
     architecture: Architecture
+    start_from: Path | None = None
+    """A model with the same backbone to go on from, found as a teacher is."""
+    teachers: list[Teacher] = []
     sets: list[TrainingSet] = Field(min_length=1)
     held_out: TrainingSet
     """People from a site that is not trained on. They set the match thresholds."""
@@ -92,15 +110,43 @@ class Recipe(Section):
     losses: Losses
     augmentation: Augmentation
 
+    @model_validator(mode="after")
+    def _mix_style_needs_maps(self) -> Self:
+        if self.architecture.is_transformer and self.augmentation.mix_style:
+            raise ValueError("mix_style applies only to convolutional backbones")
+        return self
+
+    @property
+    def models_needed(self) -> list[Path]:
+        """The files that must lie beside the output."""
+        names = [self.start_from, *(teacher.model for teacher in self.teachers)]
+        return [name for name in names if name and name.suffix]
+
+
+def find_model(name: Path, output_folder: Path) -> ModelFile:
+    return ModelFile.find(str(output_folder / name if name.suffix else name))
+
 
 def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
     """Each change is a line of TOML, such as `losses.triplet = false`."""
     try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-        for key, change in tomllib.loads("\n".join(changes)).items():
-            is_table = isinstance(change, dict) and isinstance(values.get(key), dict)
-            values[key] = values[key] | change if is_table else change
+        values = reduce(_merged, map(tomllib.loads, changes), _values(path))
         return Recipe.model_validate(values)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         changed = " with these changes" if changes else ""
-        raise ModelError(f"{path} is not a valid recipe{changed}: {error}") from error
+        cause = "it is based on itself." if isinstance(error, RecursionError) else error
+        raise ModelError(f"{path} is not a valid recipe{changed}: {cause}") from error
+
+
+def _values(path: Path) -> dict[str, Any]:
+    """Read a file, over the one that its `based_on` names."""
+    values = tomllib.loads(path.read_text("utf-8-sig"))
+    base = values.pop("based_on", None)
+    return _merged(_values(path.parent / str(base)), values) if base else values
+
+
+def _merged(values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    for key, change in changes.items():
+        is_table = isinstance(change, dict) and isinstance(values.get(key), dict)
+        values[key] = values[key] | change if is_table else change
+    return values

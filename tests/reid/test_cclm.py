@@ -7,7 +7,8 @@ from reid.architecture import Architecture
 from reid.models.cclm import CCLM, Attention, MixedPooling
 from reid.training.augment import erase
 from reid.training.consistency import CrossConsistency
-from reid.training.losses import batch_hard_triplet, cluster_centre, cosine_softmax
+from reid.training.losses import batch_hard_triplet, cluster_centre, cosine_softmax, imitation
+from reid.training.projection import within_person_whitening
 
 
 def test_resnet_50_has_the_papers_shapes():
@@ -52,6 +53,18 @@ def test_cluster_centre_adds_the_spread_and_the_hardest_gap():
     # Centres at 1 and 2.5, so the gap is 2.25 and the spreads are 1 and 0.25.
     loss = cluster_centre(torch.tensor([[0.0], [2], [2], [3]]), crops_per_person=2, margin=1.5)
     assert loss.item() == pytest.approx((1 + 0.25) / 2 + (1.5 + 1 - 2.25 + 0) / 2)
+
+
+def test_imitation_is_the_mean_cosine_distance_to_the_teachers():
+    vectors, targets = torch.tensor([[1.0, 0], [0, 1]]), torch.tensor([[1.0, 0], [0.8, 0.6]])
+    assert imitation(vectors, targets).item() == pytest.approx((0 + 0.4) / 2)
+
+
+def test_whitening_shrinks_only_what_varies_within_a_person():
+    vectors = torch.tensor([[1.0, 5], [-1, 5], [1, -5], [-1, -5]])
+    whitening = within_person_whitening(vectors, torch.tensor([7, 7, 9, 9]))
+    # The first axis holds twice the mean variance, and the floor is three times that mean.
+    assert whitening.norm(dim=1).tolist() == pytest.approx([(1 + 2 / 3) ** -0.5, 1])
 
 
 def test_a_groups_average_teaches_the_other_classifier():

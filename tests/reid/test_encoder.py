@@ -8,7 +8,7 @@ import torch
 
 from reid.encoder import Encoder
 from reid.errors import ModelError
-from reid.model_file import ModelFile
+from reid.model_file import ModelFile, save_model
 from tests import media
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -71,6 +71,19 @@ def test_one_person_on_two_cameras_is_a_strong_match_and_two_people_are_none(mod
     thresholds = models.encoder_file.card.thresholds
     assert min(pale @ other_pale, dark @ other_dark) > thresholds.strong
     assert max(pale @ other_dark, dark @ other_pale) < thresholds.possible
+
+
+def test_weights_are_stored_in_a_byte_each_and_rounded_only_once(models, tmp_path):
+    card, original = models.encoder_file.card, models.encoder_file.load()
+    original.projection.weight.data.normal_()
+    save_model(original, card, tmp_path / "first.safetensors")
+    first = ModelFile.find(str(tmp_path / "first.safetensors"))
+    assert first.path.stat().st_size < 1.3 * sum(p.numel() for p in original.parameters())
+    rows = original.projection.weight, first.load().projection.weight
+    assert torch.cosine_similarity(*rows).min() > 0.999
+    save_model(first.load(), card, tmp_path / "second.safetensors")
+    again = ModelFile.find(str(tmp_path / "second.safetensors")).load().projection.weight
+    assert torch.allclose(rows[1], again)
 
 
 def test_a_wrong_model_gets_a_clear_message(photos):

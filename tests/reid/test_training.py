@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.functional import interpolate
 
 import reid
 from reid.datasets import LabelledCrop, label
@@ -12,8 +13,11 @@ from reid.errors import ModelError
 from reid.evaluation import figures, rank
 from reid.model_file import ModelFile
 from reid.training.recipe import read_recipe
+from reid.training.run import Sitting, train
+from reid.training.teachers import teacher_targets
 from reid.training.trainer import Trainer
 
+RECIPES = Path(reid.__file__).parent / "recipes"
 RECIPE = """
 seed = 3
 terms = "Test data."
@@ -26,8 +30,8 @@ width = 32
 pyramid_width = 16
 dimensions = 32
 [schedule]
-consistency_steps = 6
-steps = 20
+steps = 26
+phase_one_share = 0.25
 peak_rate = 1e-3
 weight_decay = 0.05
 people_per_batch = 4
@@ -42,9 +46,23 @@ centre = true
 half_body = 0.1
 low_resolution = 0.2
 colour_cast = 0.5
+greyscale = 0.05
 occlusion = 0.2
 erasing = 0.2
 mix_style = 0.2
+"""
+TRANSFORMER = """
+based_on = "recipe.toml"
+architecture = {backbone = "vit_small_patch14_dinov2.lvd142m", height = 28, width = 14}
+schedule = {steps = 4, backbone_rate_share = 0.02}
+augmentation.mix_style = 0
+"""
+STUDENT = """
+based_on = "recipe.toml"
+start_from = "recipe.safetensors"
+teachers = [{model = "recipe.safetensors", weight = 3}, {model = "vit.safetensors"}]
+architecture = {last_stage_blocks = 1, pyramid_width = 8}
+schedule = {phase_one_share = 0}
 """
 
 
@@ -66,14 +84,14 @@ def data(tmp_path):
 def test_training_learns_and_resumes_exactly(data):
     recipe = read_recipe(data / "recipe.toml")
     unbroken = Trainer(recipe, data / "crops", data / "unbroken.pt")
-    losses = list(unbroken.run())
+    losses = list(map(float, unbroken.run()))
     assert np.mean(losses[-5:]) < np.mean(losses[6:11])
 
     stopped = Trainer(recipe, data / "crops", data / "stopped.pt")
     first = list(islice(stopped.run(), 4))
     stopped.save()
     resumed = Trainer(recipe, data / "crops", data / "stopped.pt")
-    assert first + list(resumed.run()) == pytest.approx(
+    assert list(map(float, [*first, *resumed.run()])) == pytest.approx(
         losses, rel=0 if not torch.cuda.is_available() else 0.1
     )
 
@@ -95,11 +113,85 @@ def test_a_trained_file_serves_as_an_encoder(data, crosscam):
     assert Image.open(data / "sheet.png").size == (70 * (2 + 8), 134 * 8)
 
 
+def test_a_student_trains_its_missing_teachers_first_and_comes_to_agree_with_them(data):
+    (data / "vit.toml").write_text(TRANSFORMER)
+    (data / "student.toml").write_text(STUDENT)
+    said, student = [], data / "student.safetensors"
+    assert train(data / "student.toml", [], student, Sitting(data / "crops", said.append))
+    written = [Path(line[6:-1]).stem for line in said if line.startswith("Wrote")]
+    assert written == ["recipe", "vit", "student"]
+
+    recipe = read_recipe(data / "student.toml")
+    trainer = Trainer(recipe, data / "crops", data / "student.pt")
+    images = trainer.corpus.images
+    with torch.no_grad():
+        trainer.model.stages[0].eval()  # So few steps leave the other stages' statistics behind.
+        imitated = trainer.model(images.float())
+        first, second = (
+            ModelFile.find(str(data / teacher.model)).load()(
+                interpolate(images.float(), size, mode="bilinear")
+            )
+            for teacher, size in zip(recipe.teachers, [(64, 32), (28, 14)], strict=True)
+        )
+    targets = teacher_targets(recipe, images, data)
+    first, second = first - first.mean(0), second - second.mean(0)
+    products = 3 * first @ first.T + second @ second.T
+    lengths = products.diagonal().sqrt()
+    assert torch.allclose(targets @ targets.T, products / lengths.outer(lengths), atol=0.02)
+    assert (imitated * targets).sum(1).mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ('teachers=[{model="absent.safetensors"}]', r"needs .*absent\.safetensors"),
+        ('start_from="mine.safetensors"', "from itself"),
+        ('held_out.folder="nowhere"', "nowhere holds no images"),
+    ],
+)
+def test_a_recipe_that_cannot_finish_is_refused_before_training(data, change, message):
+    with pytest.raises(ModelError, match=message):
+        train(
+            data / "recipe.toml",
+            [change],
+            data / "mine.safetensors",
+            Sitting(data / "crops", print),
+        )
+    assert not (data / "mine.pt").exists()
+
+
+def test_both_phases_are_single_graphs_as_a_gpu_needs(data):
+    changes = ["schedule.steps=4", "schedule.phase_one_share=0.5", "augmentation.mix_style=1"]
+    changes += ["architecture.last_stage_blocks=1", "losses.margin_ramp=1"]
+    recipe = read_recipe(data / "recipe.toml", changes)
+    plain = list(map(float, Trainer(recipe, data / "crops", data / "plain.pt").run()))
+    with torch.compiler.config.patch(recompile_limit=1):
+        captured = Trainer(recipe, data / "crops", data / "captured.pt", compiler="eager")
+        assert list(map(float, captured.run())) == pytest.approx(plain, rel=0.05)
+
+
+def test_saved_vectors_of_any_model_can_be_evaluated(data, crosscam):
+    names = [path.relative_to(data / "crops").as_posix() for path in data.rglob("*.png")]
+    # Person 3 looks like person 0 on camera a. Lengths differ, and must not matter.
+    looks = [0 if name.startswith("3/a") else int(name[0]) for name in names]
+    np.savez(data / "any.npz", names=names, vectors=(np.eye(4)[looks] + 0.1) * np.c_[1:17])
+    command = ["evaluate", data / "crops", "--layout", "folders", "--vectors", data / "any.npz"]
+    assert crosscam(*command, "--json").lines[0]["rank1"] == 75
+    np.savez(data / "any.npz", names=names[1:], vectors=np.eye(4)[looks[1:]])
+    assert f"no vector for {names[0]}" in crosscam(*command, status=1).stderr
+
+
+def test_every_recipe_is_valid_and_has_recipes_for_its_teachers():
+    for file in set(RECIPES.glob("*.toml")) - {RECIPES / "public-sets.toml"}:
+        for model in read_recipe(file).models_needed:
+            assert (RECIPES / model).with_suffix(".toml").exists()
+
+
 def test_every_module_and_loss_can_be_switched_off(data):
     changes = [f"architecture.{part}=false" for part in ("attention", "mixed_pooling", "pyramid")]
-    changes += ["losses.triplet=false", "losses.centre=false", "schedule.consistency_steps=0"]
+    changes += ["losses.triplet=false", "losses.centre=false", "schedule.phase_one_share=0"]
     trainer = Trainer(read_recipe(data / "recipe.toml", changes), data / "crops", data / "bare.pt")
-    assert np.isfinite(next(trainer.run()))
+    assert next(trainer.run()).isfinite()
     parts = {name.split(".")[0] for name, _ in trainer.model.named_parameters()}
     assert parts == {"stages", "necks", "projection"}
     with pytest.raises(ModelError, match="tripplet"):
@@ -107,7 +199,7 @@ def test_every_module_and_loss_can_be_switched_off(data):
 
 
 def test_the_shipped_model_matches_its_recipe():
-    recipe = read_recipe(Path(reid.__file__).parent / "recipes" / "cclm-compact.toml")
+    recipe = read_recipe(RECIPES / "cclm-compact.toml")
     card = ModelFile.find("cclm-compact").card
     assert (card.architecture, card.terms) == (recipe.architecture, recipe.terms)
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers import DetrForObjectDetection
 from transformers.utils import logging
 
-from reid.models.cclm import IMAGENET_DEVIATION, IMAGENET_MEAN
+from reid.models.embedder import IMAGENET_DEVIATION, IMAGENET_MEAN
 
 SCORE_POWER = 6
 """DETR gives 0.9 to what YOLO gives about 0.5. This lets both share their thresholds."""
