@@ -35,6 +35,7 @@ class EncoderSettings(Section):
 class TrackingSettings(Section):
     frames_per_second: float = Field(default=5, ge=1, le=60)
     memory_seconds: float = Field(default=2, ge=1, le=30)
+    motion_gate: bool = True
 
 
 class LinkingSettings(Section):

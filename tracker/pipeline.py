@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import cv2
@@ -16,6 +16,7 @@ from tracker.association import Associator, DeepSortAssociator
 from tracker.boxes import cut
 from tracker.crop_choice import CropChoice, view_quality
 from tracker.detection.detector import Detections, Detector
+from tracker.motion_gate import MotionGate
 from tracker.prefetch import prefetch
 from tracker.sightings import BOX, Sighting
 from tracker.video import VideoFile, sample
@@ -33,6 +34,7 @@ class Tuning:
     frames_per_second: float
     min_score: float
     memory_seconds: float
+    motion_gate: bool
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class _FrameVectors:
     """Embeds a frame's detections when they are asked for, and none of them twice."""
 
     def __init__(self, encoder: Encoder, pixels: Pixels, detections: Detections) -> None:
+        self.detections = detections
         self.crops = [cut(pixels, xyxy) for xyxy in detections.xyxy]
         self._encoder = encoder
         self._known: dict[int, Floats] = {}
@@ -71,11 +74,17 @@ class SightingBuilder:
         self._encoder, self._associator = encoder, associator
         self._tracks: dict[int, _Track] = {}
         self._seconds = 0.0
+        self._vectors: _FrameVectors | None = None
 
     def update(self, picture: Picture, detections: Detections) -> list[Sighting]:
+        """Where nothing has moved, pass the same detections again."""
         seconds, interval = picture.seconds, picture.seconds - self._seconds
         self._seconds = seconds
-        vectors = _FrameVectors(self._encoder, picture.pixels, detections)
+        last = self._vectors
+        if last and last.detections is detections:
+            vectors = last
+        else:
+            vectors = self._vectors = _FrameVectors(self._encoder, picture.pixels, detections)
         live = self._associator.update(seconds, detections, vectors)
         ended = [
             track_id
@@ -91,7 +100,8 @@ class SightingBuilder:
                 track = self._tracks.setdefault(track_id, _Track())
                 track.boxes.append((seconds, picture.number, detections.xyxy[index]))
                 track.seen_seconds += interval
-                if track.choice.wants(seconds, views[index]):
+                is_new_view = vectors is not last or not track.choice.crops
+                if is_new_view and track.choice.wants(seconds, views[index]):
                     wanted[index] = track.choice
         for (index, choice), vector in zip(wanted.items(), vectors(list(wanted)), strict=True):
             choice.offer(seconds, views[index], vectors.crops[index], vector)
@@ -116,11 +126,13 @@ def track(
         encoder.model.card.thresholds.possible, tuning.min_score, tuning.memory_seconds
     )
     builder = SightingBuilder(encoder, associator)
+    gate = MotionGate(detector.size, tuning.frames_per_second) if tuning.motion_gate else None
+    runs = _still_runs(pictures, gate)
     runner, min_score, seconds = detector.runner, tuning.min_score * CONTINUE_SCORE_SHARE, 0.0
 
-    def submit() -> Iterator[tuple[list[Picture], Future[list[Detections]]]]:
-        while batch := list(islice(pictures, runner.batch_size)):
-            yield batch, pool.submit(detector.detect, [p.pixels for p in batch], min_score)
+    def submit() -> Iterator[tuple[list[list[Picture]], Future[list[Detections]]]]:
+        while batch := list(islice(runs, runner.batch_size)):
+            yield batch, pool.submit(detector.detect, [run[0].pixels for run in batch], min_score)
 
     # The stages already fill the cores, and idle library threads spin: that cost 30% of the speed.
     cv2.setNumThreads(1)
@@ -130,10 +142,25 @@ def track(
         closing(prefetch(submit(), runner.parallel_calls + 2)) as batches,
     ):
         for batch, future in batches:
-            for picture, detections in zip(batch, future.result(), strict=True):
-                seconds = picture.seconds
-                yield seconds, builder.update(picture, detections)
+            for run, detections in zip(batch, future.result(), strict=True):
+                for picture in run:
+                    seconds = picture.seconds
+                    yield seconds, builder.update(picture, detections)
     yield seconds, builder.finish()
+
+
+def _still_runs(pictures: Iterator[Picture], gate: MotionGate | None) -> Iterator[list[Picture]]:
+    """Group each picture that needs the detector with those after it that only repeat it."""
+    run: list[Picture] = []
+    for picture in pictures:
+        if gate and not gate.needs_detection(picture.seconds, picture.pixels):
+            run.append(replace(picture, pixels=run[0].pixels))
+            continue
+        if run:
+            yield run
+        run = [picture]
+    if run:
+        yield run
 
 
 def pictures_of(video: VideoFile, tuning: Tuning) -> Iterator[Picture]:

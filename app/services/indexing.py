@@ -92,6 +92,7 @@ class _Indexing:
             settings.tracking.frames_per_second,
             settings.detector.min_score,
             settings.tracking.memory_seconds,
+            settings.tracking.motion_gate,
         )
         with closing(track(pictures_of(video, tuning), detector, encoder, tuning)) as steps:
             for seconds, sightings in steps:

@@ -33,7 +33,7 @@ class Detector:
     def __init__(self, network: runtime.Network, options: runtime.Options, size: int) -> None:
         self.name = network.name
         self.runner = runtime.load(network, options)
-        self._size = size
+        self.size = size
 
     def prepare(self, height: int, width: int) -> None:
         self.runner.prepare(*self._input_size(height, width, STRIDE))
@@ -48,7 +48,7 @@ class Detector:
 
     def _input_size(self, height: int, width: int, step: int) -> tuple[int, int]:
         """Pictures are stretched a little to fit: padding costs time, and shifts DETR's boxes."""
-        scale = self._size / max(height, width) / step
+        scale = self.size / max(height, width) / step
         return step * max(1, round(height * scale)), step * max(1, round(width * scale))
 
     def _run(self, images: Sequence[Pixels], step: int, min_score: float) -> list[Detections]:
