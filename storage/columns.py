@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sqlalchemy import DateTime, Dialect, LargeBinary, TypeDecorator
 
 Vector = NDArray[np.float32]
+HALF = np.dtype("<f2")
 
 
 def now() -> datetime:
@@ -35,10 +36,10 @@ class HalfVector(TypeDecorator[Vector]):
     cache_ok = True
 
     def process_bind_param(self, value: Vector | None, dialect: Dialect) -> bytes | None:
-        return None if value is None else value.astype("<f2").tobytes()
+        return None if value is None else value.astype(HALF).tobytes()
 
     def process_result_value(self, value: bytes | None, dialect: Dialect) -> Vector | None:
-        return None if value is None else np.frombuffer(value, "<f2").astype(np.float32)
+        return None if value is None else np.frombuffer(value, HALF).astype(np.float32)
 
     def compare_values(self, x: Vector, y: Vector) -> bool:
         return np.array_equal(x, y)

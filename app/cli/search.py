@@ -37,7 +37,7 @@ def search(
     """Find where and when the person in the photos was seen."""
     from app.services import search as searching
     from app.services.footage import coverage
-    from storage.vector_index import Scope
+    from storage.scope import Scope
 
     site, scope, any_unreadable = open_site(), Scope(camera or ()), False
     catch_up_with_encoder(site)

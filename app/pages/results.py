@@ -11,7 +11,7 @@ from app.services import evidence
 from app.services.footage import Coverage, count_of
 from app.services.search import Match
 from app.services.site import Site
-from storage.vector_index import Scope
+from storage.scope import Scope
 
 CARD_WIDTH = 186
 

@@ -19,7 +19,7 @@ from app.services.site import Site
 from reid.crops import Pixels, resize
 from reid.errors import UnreadablePhoto
 from reid.photos import read_photo
-from storage.vector_index import Scope
+from storage.scope import Scope
 
 PAGE_SIZE = 24
 PREVIEW_HEIGHT = 256

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.services.site import Site
 from storage.schema import Encoder, Link, Person, Recording, Sighting
-from storage.vector_index import Scope
+from storage.scope import Scope
 from tracker.sightings import Sighting as Tracked
 
 ACTOR = "crosscam"

@@ -14,7 +14,7 @@ from reid.encoder import mean_vector
 from reid.model_file import Thresholds
 from storage import encoders
 from storage.schema import Camera, Event, Sighting
-from storage.vector_index import Scope
+from storage.scope import Scope
 
 Strength = Literal["strong", "possible", "weak"]
 

@@ -27,6 +27,8 @@ class WarmUp:
             self.site.encoder().prepare()
             self.site.claim_encoder()
             self.site.detector()
+            with self.site.store.database.read() as session:
+                self.site.store.index.catch_up(session)
         except (*EXPECTED, OSError) as error:
             self.problem = str(error)
         finally:

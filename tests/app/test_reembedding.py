@@ -15,7 +15,7 @@ from app.worker.loop import work_once
 from reid.model_file import save_model
 from storage.encoders import EncoderReplaced
 from storage.schema import Crop, Job, JobStatus, Link, Sighting
-from storage.vector_index import Scope
+from storage.scope import Scope
 from tests import media
 
 SHORTER = 256

@@ -6,14 +6,16 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
 from sqlalchemy import create_engine, delete, text, update
 
 from storage import encoders, jobs
 from storage.database import MIGRATIONS
 from storage.errors import StoreError
 from storage.schema import Base, Camera, Job, Link, Person, Recording, Sighting, StartSource
+from storage.scope import Scope
 from storage.store import Store
-from storage.vector_index import Scope
 
 NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
 EAST = np.array([1, 0], np.float32)
@@ -21,9 +23,21 @@ EAST = np.array([1, 0], np.float32)
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store(tmp_path / "odd %20 name?")
+    return new_store(tmp_path / "odd %20 name?")
+
+
+def new_store(folder):
+    store = Store(folder)
     with store.database.write() as session:
         encoders.adopt(session, "first", "a" * 64)
+    return store
+
+
+@pytest.fixture(scope="module")
+def three(tmp_path_factory):
+    store = new_store(tmp_path_factory.mktemp("three"))
+    for degrees, camera in enumerate("abc"):
+        add_sighting(store, camera, NOON, 10 * degrees)
     return store
 
 
@@ -143,6 +157,28 @@ def test_filters_use_true_times_and_spare_unknown_ones(store):
     with store.database.write() as session:
         session.get(Camera, late.recording.camera_id).clock_offset_seconds = -3600
     assert nearest(store, after=during, before=during) == ["noon", "late", "unknown"]
+
+
+@given(
+    starts=st.lists(st.integers(-200, 200), min_size=3, max_size=3),
+    offsets=st.lists(st.integers(-200, 200), min_size=3, max_size=3),
+    after=st.none() | st.integers(-300, 300),
+    before=st.none() | st.integers(-300, 300),
+)
+def test_a_time_filter_keeps_just_what_touches_it(three, starts, offsets, after, before):
+    def at(seconds):
+        return None if seconds is None else NOON + timedelta(seconds=seconds)
+
+    expected = []
+    with three.database.write() as session:
+        for number, (start, offset) in enumerate(zip(starts, offsets, strict=True), 1):
+            recording = session.get(Recording, number)
+            recording.started_at, recording.camera.clock_offset_seconds = at(start), offset
+            if (after is None or start + offset + 70 >= after) and (
+                before is None or start + offset + 60 <= before
+            ):
+                expected.append(recording.camera.name)
+    assert nearest(three, after=at(after), before=at(before)) == expected
 
 
 def test_times_run_through_a_daylight_saving_change(store):

@@ -1,0 +1,128 @@
+"""Search in a large SQLite store, beside a float32 NumPy scan of the same vectors."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import insert
+
+from reid.crops import Floats
+from reid.model_file import ModelFile
+from storage import encoders
+from storage.schema import Camera, Link, Person, Recording, Sighting, StartSource
+from storage.scope import Scope
+from storage.store import Store
+
+CAMERAS, SIGHTINGS_PER_HOUR, QUERIES, TOP = 20, 200, 100, 20
+FIRST_HOUR = datetime(2026, 1, 1, tzinfo=UTC)
+SIGHTINGS_PER_PERSON, PEOPLE_PER_LOOK = 5, 100
+
+
+def clustered_vectors(count: int, dimensions: int, chunk: int = 10_000) -> Iterator[Floats]:
+    """People gather round common looks, a few come often, and variance falls as an encoder's."""
+    random = np.random.default_rng(0)
+    spectrum = (np.arange(dimensions, dtype=np.float32) + 30) ** -0.75
+
+    def draw(rows: int) -> Floats:
+        return random.standard_normal((rows, dimensions), np.float32) * spectrum
+
+    people = draw(count // SIGHTINGS_PER_PERSON)
+    looks = draw(len(people) // PEOPLE_PER_LOOK)
+    people += 0.7 * looks[random.integers(len(looks), size=len(people))]
+    for start in range(0, count, chunk):
+        rows = min(chunk, count - start)
+        vectors = people[(len(people) * random.random(rows) ** 2).astype(int)] + 0.8 * draw(rows)
+        yield vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def fill(store: Store, vectors: Floats, model: ModelFile) -> None:
+    """Each recording is an hour of one camera. Sighting ids count the vectors from 1."""
+    with store.database.write() as session:
+        encoders.adopt(session, model.name, model.sha256)
+        session.add_all(Camera(name=str(number), time_zone="UTC") for number in range(CAMERAS))
+        session.flush()
+        for number, first in enumerate(range(0, len(vectors), SIGHTINGS_PER_HOUR)):
+            own = vectors[first : first + SIGHTINGS_PER_HOUR]
+            ids = range(first + 1, first + len(own) + 1)
+            texts = dict.fromkeys(["file_name", "media_key", "sha256", "detector"], str(number))
+            recording = insert(Recording).values(
+                **texts,
+                camera_id=number % CAMERAS + 1,
+                media_stamp="",
+                started_at=FIRST_HOUR + timedelta(hours=number // CAMERAS),
+                start_source=StartSource.operator,
+                seconds=3600,
+                is_complete=True,
+            )
+            sightings = [
+                {"start_seconds": 18 * place, "end_seconds": 18 * place + 10, "vector": vector}
+                for place, vector in enumerate(own)
+            ]
+            common = {"recording_id": number + 1, "encoder_id": 1, "boxes": bytes(28 * 50)}
+            connection = session.connection()
+            connection.execute(recording)
+            connection.execute(insert(Sighting), [row | common for row in sightings])
+            connection.execute(insert(Person), [{"id": id_} for id_ in ids])
+            links = [{"sighting_id": id_, "person_id": id_, "actor": "benchmark"} for id_ in ids]
+            connection.execute(insert(Link), links)
+
+
+def compare(store: Store, vectors: Floats, queries: Floats) -> None:
+    started = time.perf_counter()
+    with store.database.read() as session:
+        store.index.catch_up(session)
+    print(f"Reading the vectors into memory took {time.perf_counter() - started:.1f} s.")
+    hour, camera = np.divmod(np.arange(len(vectors)) // SIGHTINGS_PER_HOUR, CAMERAS)
+    first, last = int(hour[-1] * 0.2), int(hour[-1] * 0.8) + 1
+    during = (hour >= first) & (hour < last)
+    span = [FIRST_HOUR + timedelta(hours=edge, seconds=-1) for edge in (first, last)]
+    cases = {
+        "no filter": (Scope(), hour >= 0),
+        "one camera": (Scope(["3"]), camera == 3),
+        "half the cameras": (Scope([*map(str, range(CAMERAS // 2))]), camera < CAMERAS // 2),
+        "60% of the time": (Scope((), *span), during),
+        "one camera, 60% of the time": (Scope(["3"], *span), during & (camera == 3)),
+    }
+    scans, scores = [], []
+    for query in queries:
+        started = time.perf_counter()
+        scores.append(vectors @ query)
+        np.argpartition(scores[-1], -TOP)
+        scans.append(time.perf_counter() - started)
+    print(f"Scan: p95 {1000 * (scan := np.percentile(scans, 95)):.1f} ms")
+    for name, (scope, among) in cases.items():
+        times, recalls = [], []
+        for query, exact in zip(queries, scores, strict=True):
+            started = time.perf_counter()
+            with store.database.read() as session:
+                found = store.index.nearest(session, query, scope, TOP)
+            times.append(time.perf_counter() - started)
+            true = np.argpartition(np.where(among, exact, -2), -TOP)[-TOP:] + 1
+            recalls.append(np.isin(true, [sighting.id for sighting, _ in found]).mean())
+        slow = np.percentile(times, 95)
+        print(
+            f"{name}: p95 {1000 * slow:.1f} ms, {slow / scan:.2f} of the scan's, "
+            f"recall {np.mean(recalls):.3f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sightings", type=int, default=1_000_000)
+    parser.add_argument("--keep", type=Path, help="a data folder to fill once, and use again")
+    arguments, model = parser.parse_args(), ModelFile.find("cclm-compact")
+    drawn = clustered_vectors(QUERIES + arguments.sightings, model.card.architecture.dimensions)
+    queries, vectors = np.split(np.concatenate(list(drawn)), [QUERIES])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.keep or Path(scratch)
+        if not (folder / "crosscam.db").exists():
+            fill(Store(folder), vectors, model)
+        compare(Store(folder), vectors, queries)
+
+
+if __name__ == "__main__":
+    main()

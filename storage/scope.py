@@ -1,0 +1,73 @@
+"""Camera and time filters, applied to many sightings at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import and_, func, or_, select
+from sqlalchemy.orm import Session
+
+from storage.schema import Camera, Recording
+
+_OUTSIDE, _INSIDE, _ACROSS = range(3)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which sightings count. Times do not apply to recordings whose start is unknown."""
+
+    cameras: Sequence[str] = ()
+    after: datetime | None = None
+    before: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Where sightings lie in their recordings, as parallel arrays."""
+
+    recordings: NDArray[np.int64]
+    seconds: NDArray[np.float64]
+    """Starts and ends, as `(count, 2)`."""
+    last_recording: int
+    latest_end: float
+
+
+def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
+    """Clocks are read afresh each time, so that correcting one leaves no cache stale."""
+    if not (scope.cameras or scope.after or scope.before):
+        return np.ones(len(spans.recordings), bool)
+    cameras = [Camera.name.in_(scope.cameras)] if scope.cameras else []
+    offset, start = Camera.clock_offset_seconds, Recording.started_at
+    least, most = session.execute(select(func.min(offset), func.max(offset)).where(*cameras)).one()
+    earliest, latest = timedelta(seconds=least or 0), timedelta(seconds=most or 0)
+    length = timedelta(seconds=spans.latest_end)
+
+    # The database sorts whole recordings, so that only those at an edge of the range are read.
+    touching, within = [], []
+    if scope.after:
+        touching.append(start >= scope.after - latest - length)
+        within.append(start >= scope.after - earliest)
+    if scope.before:
+        touching.append(start <= scope.before - earliest)
+        within.append(start <= scope.before - latest - length)
+    known = select(Recording.id).join(Camera).where(Recording.id <= spans.last_recording, *cameras)
+    states = np.full(spans.last_recording + 1, _OUTSIDE, np.uint8)
+    whole = known.where(or_(start.is_(None), and_(True, *within)))
+    states[list(session.connection().scalars(whole).all())] = _INSIDE
+    origins = np.zeros(len(states))
+    if within:
+        edges = known.add_columns(start, offset).where(*touching, ~and_(*within))
+        for recording, started_at, clock_offset in session.execute(edges):
+            states[recording], origins[recording] = _ACROSS, started_at.timestamp() + clock_offset
+
+    state = states.take(spans.recordings)
+    inside: NDArray[np.bool_] = state != _OUTSIDE
+    across = np.flatnonzero(state == _ACROSS)
+    times = origins[spans.recordings[across], None] + spans.seconds[across]
+    if scope.after:
+        inside[across[times[:, 1] < scope.after.timestamp()]] = False
+    if scope.before:
+        inside[across[times[:, 0] > scope.before.timestamp()]] = False
+    return inside
