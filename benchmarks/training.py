@@ -74,7 +74,8 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], help="a change to every recipe")
     parser.add_argument("--minutes", type=float, default=math.inf, help="save and stop after this")
     arguments = parser.parse_args()
-    sitting = Sitting(arguments.data, print, deadline=time.monotonic() + 60 * arguments.minutes)
+    deadline, device = time.monotonic() + 60 * arguments.minutes, runtime.choose_device("auto")
+    sitting = Sitting(arguments.data, print, deadline=deadline, device=device)
     arguments.output.mkdir(parents=True, exist_ok=True)
     sets = labelled_sets(arguments.data)
     for name, (recipe, changes) in PLANS[arguments.plan].items():

@@ -65,12 +65,14 @@ class ModelFile:
         return self.path.stem
 
     def load(self) -> "Embedder":
-        from safetensors.torch import load_file
+        from safetensors.torch import load
 
         from reid.models.build import build_network
 
-        model = build_network(self.card.architecture)
-        tensors = load_file(self.path)
+        content = self.path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.sha256:
+            raise ModelError(f"{self.path} has changed since Crosscam started. Restart it.")
+        model, tensors = build_network(self.card.architecture), load(content)
         for name in [name for name in tensors if name.endswith(STEPS_SUFFIX)]:
             weight = name.removesuffix(STEPS_SUFFIX)
             tensors[weight] = tensors[weight] * tensors.pop(name)

@@ -1,12 +1,13 @@
 """Which encoder a store uses, and which sightings still carry another one's vectors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
 from storage.errors import StoreError
-from storage.schema import Encoder, Sighting
+from storage.schema import Crop, Encoder, Sighting
 
 
 class EncoderReplaced(StoreError):
@@ -26,15 +27,26 @@ def current(session: Session) -> Encoder | None:
     return session.scalar(select(Encoder).filter_by(is_current=True))
 
 
-def adopt(session: Session, name: str, sha256: str) -> None:
+def adopt(session: Session, name: str, sha256: str) -> Encoder:
     """Make an encoder the store's. Every other one's sightings now wait to be re-embedded."""
     encoder = session.scalar(select(Encoder).filter_by(sha256=sha256))
-    if encoder and encoder.is_current:
-        return
-    turn = (session.scalar(select(func.max(Encoder.turn))) or 0) + 1
-    session.execute(update(Encoder).values(is_current=False))
-    session.add(encoder := encoder or Encoder(name=name, sha256=sha256))
-    encoder.is_current, encoder.turn, encoder.reembedded_through = True, turn, 0
+    if not (encoder and encoder.is_current):
+        session.execute(update(Encoder).values(is_current=False))
+        session.add(encoder := encoder or Encoder(name=name, sha256=sha256))
+        encoder.is_current = True
+        start_over(session, encoder)
+    return encoder
+
+
+def start_over(session: Session, encoder: Encoder) -> None:
+    """Put the bookmark back, so that stranded sightings wait again."""
+    encoder.turn = (session.scalar(select(func.max(Encoder.turn))) or 0) + 1
+    encoder.reembedded_through = 0
+
+
+def stranded_crop_keys(session: Session, encoder: Encoder) -> Iterable[str]:
+    passed = Sighting.encoder_id.in_(_others(encoder)), Sighting.id <= encoder.reembedded_through
+    return session.scalars(select(Crop.media_key).join(Sighting).where(*passed))
 
 
 def require(session: Session, sha256: str) -> Encoder:

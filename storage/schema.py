@@ -57,7 +57,7 @@ class Encoder(Base):
     sha256: Mapped[str] = mapped_column(unique=True)
     is_current: Mapped[bool] = mapped_column(default=False)
     turn: Mapped[int] = mapped_column(default=0)
-    """Counts the store's changes of encoder, so that caches notice a change and a change back."""
+    """Rises each time that re-embedding starts over, so that caches notice."""
     reembedded_through: Mapped[int] = mapped_column(default=0)
     """The last sighting that re-embedding with this encoder has reached."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,11 +47,11 @@ def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
     # The database sorts whole recordings, so that only those at an edge of the range are read.
     touching, within = [], []
     if scope.after:
-        touching.append(start >= scope.after - latest - length)
-        within.append(start >= scope.after - earliest)
+        touching.append(start >= scope.after.astimezone(UTC) - latest - length)
+        within.append(start >= scope.after.astimezone(UTC) - earliest)
     if scope.before:
-        touching.append(start <= scope.before - earliest)
-        within.append(start <= scope.before - latest - length)
+        touching.append(start <= scope.before.astimezone(UTC) - earliest)
+        within.append(start <= scope.before.astimezone(UTC) - latest - length)
     known = select(Recording.id).join(Camera).where(Recording.id <= spans.last_recording, *cameras)
     states = np.full(spans.last_recording + 1, _OUTSIDE, np.uint8)
     whole = known.where(or_(start.is_(None), and_(True, *within)))

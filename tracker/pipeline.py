@@ -1,10 +1,8 @@
 """Frames in, sightings out, with decoding, detection and association running side by side."""
 
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -15,9 +13,9 @@ from reid.encoder import Encoder
 from tracker.association import Associator, DeepSortAssociator
 from tracker.boxes import cut
 from tracker.crop_choice import CropChoice, view_quality
+from tracker.detecting import Picture, detect_all
 from tracker.detection.detector import Detections, Detector
 from tracker.motion_gate import MotionGate
-from tracker.prefetch import prefetch
 from tracker.sightings import BOX, Sighting
 from tracker.video import VideoFile, sample
 
@@ -35,13 +33,6 @@ class Tuning:
     min_score: float
     memory_seconds: float
     motion_gate: bool
-
-
-@dataclass(frozen=True)
-class Picture:
-    number: int
-    seconds: float
-    pixels: Pixels
 
 
 @dataclass
@@ -127,40 +118,17 @@ def track(
     )
     builder = SightingBuilder(encoder, associator)
     gate = MotionGate(detector.size, tuning.frames_per_second) if tuning.motion_gate else None
-    runs = _still_runs(pictures, gate)
-    runner, min_score, seconds = detector.runner, tuning.min_score * CONTINUE_SCORE_SHARE, 0.0
-
-    def submit() -> Iterator[tuple[list[list[Picture]], Future[list[Detections]]]]:
-        while batch := list(islice(runs, runner.batch_size)):
-            yield batch, pool.submit(detector.detect, [run[0].pixels for run in batch], min_score)
-
+    min_score, seconds = tuning.min_score * CONTINUE_SCORE_SHARE, 0.0
     # The stages already fill the cores, and idle library threads spin: that cost 30% of the speed.
     cv2.setNumThreads(1)
     with (
         threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(runner.parallel_calls, "detect") as pool,
-        closing(prefetch(submit(), runner.parallel_calls + 2)) as batches,
+        closing(detect_all(pictures, detector, min_score, gate)) as detected,
     ):
-        for batch, future in batches:
-            for run, detections in zip(batch, future.result(), strict=True):
-                for picture in run:
-                    seconds = picture.seconds
-                    yield seconds, builder.update(picture, detections)
+        for picture, detections in detected:
+            seconds = picture.seconds
+            yield seconds, builder.update(picture, detections)
     yield seconds, builder.finish()
-
-
-def _still_runs(pictures: Iterator[Picture], gate: MotionGate | None) -> Iterator[list[Picture]]:
-    """Group each picture that needs the detector with those after it that only repeat it."""
-    run: list[Picture] = []
-    for picture in pictures:
-        if gate and not gate.needs_detection(picture.seconds, picture.pixels):
-            run.append(replace(picture, pixels=run[0].pixels))
-            continue
-        if run:
-            yield run
-        run = [picture]
-    if run:
-        yield run
 
 
 def pictures_of(video: VideoFile, tuning: Tuning) -> Iterator[Picture]:

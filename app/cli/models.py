@@ -98,6 +98,8 @@ def train(
 ) -> None:
     """Train an encoder. Run it again to resume from the checkpoint beside the output."""
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
+    from app.settings import load_settings
+    from reid.runtime import choose_device
     from reid.training import run
 
     _require_folder_of(output)
@@ -112,7 +114,8 @@ def train(
             if bar.disable and logged != (logged := LOG_LINES * step // total):
                 say(f"Step {step} of {total}, loss {loss:.2f}.")
 
-        run.train(recipe, changes or (), output, run.Sitting(data, say, show, deadline))
+        device = choose_device(load_settings().device)
+        run.train(recipe, changes or (), output, run.Sitting(data, say, show, deadline, device))
 
 
 def _load_encoder(model: str | None) -> "Encoder":

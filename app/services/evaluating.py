@@ -41,9 +41,12 @@ def evaluate_saved(
     """Rank by any model's vectors, so that it can be compared on equal terms."""
     try:
         with np.load(file) as saved:
-            vector_of = dict(zip(saved["names"].tolist(), saved["vectors"], strict=True))
+            rows = saved["vectors"].astype(np.float32)
+            vector_of = dict(zip(saved["names"].tolist(), rows, strict=True))
     except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise UserError(f"{file} is not an .npz with as many `names` as `vectors`.") from error
+    if rows.ndim != 2 or not np.isfinite(rows).all():
+        raise UserError(f"The `vectors` in {file} must be rows of finite numbers.")
     names = [crop.path.relative_to(folder).as_posix() for crop in queries + gallery]
     if missing := [name for name in names if name not in vector_of]:
         raise UserError(f"{file} has no vector for {missing[0]}.")

@@ -1,7 +1,7 @@
 """Decide which person a new sighting shows."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import numpy as np
 from sqlalchemy import select
@@ -31,7 +31,9 @@ def link_for(site: Site, session: Session, recording: Recording, tracked: Tracke
     threshold, vector = site.encoder_file.card.thresholds.strong, tracked.vector
     window = timedelta(hours=site.settings.linking.window_hours)
     start, end = recording.time_at(tracked.start), recording.time_at(tracked.end)
-    scope = Scope(after=start - window, before=end + window) if start and end else Scope()
+    scope = Scope()
+    if start and end:  # In a local zone, arithmetic would be an hour out when the clocks change.
+        scope = Scope(after=start.astimezone(UTC) - window, before=end.astimezone(UTC) + window)
     near = site.store.index.nearest(session, vector, scope, NEIGHBOURS, threshold)
 
     people = {sighting.link.person_id for sighting, _ in near}

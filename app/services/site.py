@@ -1,5 +1,6 @@
 """What every service works with: the settings, the store, and models loaded on first use."""
 
+import os
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -47,7 +48,11 @@ class Site:
         model = self.encoder_file
         if not self._has_claimed:
             with self.store.database.write() as session:
-                encoders.adopt(session, model.name, model.sha256)
+                encoder = encoders.adopt(session, model.name, model.sha256)
+                # Crops that could not be read may be back, as after mounting a disk.
+                stranded = map(self.store.media.path, encoders.stranded_crop_keys(session, encoder))
+                if any(os.access(path, os.R_OK) for path in stranded):
+                    encoders.start_over(session, encoder)
             self._has_claimed = True
         return model
 

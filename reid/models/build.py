@@ -1,6 +1,9 @@
 """The network that an architecture describes."""
 
+import timm
+
 from reid.architecture import Architecture
+from reid.errors import ModelError
 from reid.models.cclm import CCLM
 from reid.models.embedder import Embedder
 from reid.models.transformer import Transformer
@@ -8,5 +11,8 @@ from reid.models.transformer import Transformer
 
 def build_network(architecture: Architecture, *, pretrained: bool = False) -> Embedder:
     """With `pretrained`, the backbone starts from its published weights."""
+    known = timm.list_pretrained() + timm.list_models()
+    if architecture.backbone not in known:
+        raise ModelError(f"timm has no backbone named {architecture.backbone}.")
     kind = Transformer if architecture.is_transformer else CCLM
     return kind(architecture, pretrained=pretrained)

@@ -11,7 +11,7 @@ AGREEMENT_WEIGHT = 1.5
 
 
 class CrossConsistency(nn.Module):
-    def __init__(self, width: int, people: int, smoothing: float) -> None:
+    def __init__(self, width: int, people: int, smoothing: float = 0.1) -> None:
         super().__init__()
         self.classifiers = nn.ModuleList(nn.Linear(width, people, bias=False) for _ in range(2))
         self.averages = copy.deepcopy(self.classifiers).requires_grad_(False)

@@ -1,5 +1,6 @@
 """All training crops, held in memory, and the batches drawn from them."""
 
+import hashlib
 import random
 from pathlib import Path
 
@@ -31,9 +32,14 @@ class Corpus:
         # Listed now, so that a wrong folder is found before training rather than after it.
         held_out = list_crops(data_folder / recipe.held_out.folder, recipe.held_out.layout)
         self.held_out = held_out[:: recipe.held_out.every]
+        if len({crop.person for crop in self.held_out}) < 2:
+            raise ModelError("The held-out set needs at least two people.")
         if len(indices_by_person) < recipe.schedule.people_per_batch:
             raise ModelError("The training sets hold fewer people than one batch needs.")
-        self.images = read_images(crops, recipe.architecture).to(device)
+        images = read_images(crops, recipe.architecture)
+        digest = hashlib.sha256(repr([(crop.person, crop.camera) for crop in crops]).encode())
+        digest.update(images.permute(0, 2, 3, 1).numpy().data)
+        self.images, self.fingerprint = images.to(device), digest.hexdigest()
         self.camera_groups = torch.tensor(groups, device=device).long()
         self.people = [torch.tensor(indices) for indices in indices_by_person.values()]
         self._crop_counts = torch.tensor([float(len(indices)) for indices in self.people])

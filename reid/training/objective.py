@@ -13,14 +13,14 @@ from reid.training.recipe import Recipe
 class Objective(nn.Module):
     """Nothing here reads a value back from the device, so a GPU can replay it as one graph."""
 
-    def __init__(self, model: Embedder, recipe: Recipe, people: int) -> None:
+    def __init__(self, model: Embedder, recipe: Recipe, people: int, in_bfloat16: bool) -> None:
         super().__init__()
-        self.model, self._losses = model, recipe.losses
+        self.model, self._losses, self._in_bfloat16 = model, recipe.losses, in_bfloat16
         self._crops_per_person = recipe.schedule.crops_per_person
         widths = model.branch_widths
         self.centres = nn.ParameterList(0.05 * torch.randn(people, width) for width in widths)
         if recipe.schedule.phase_one_steps:
-            self.consistency = CrossConsistency(widths[0], people, recipe.losses.label_smoothing)
+            self.consistency = CrossConsistency(widths[0], people)
 
     def phase_one(self, images: Tensor, people: Tensor, camera_groups: Tensor) -> Tensor:
         loss: Tensor = self.consistency(self._features(images)[0], people, camera_groups)
@@ -48,6 +48,6 @@ class Objective(nn.Module):
         return torch.stack(terms).sum()
 
     def _features(self, images: Tensor) -> list[Tensor]:
-        with torch.autocast("cuda", torch.bfloat16, enabled=images.is_cuda):
+        with torch.autocast("cuda", torch.bfloat16, enabled=self._in_bfloat16):
             features = self.model.features(images.contiguous(memory_format=torch.channels_last))
         return [branch.float() for branch in features]

@@ -22,6 +22,7 @@ class Sitting:
     on_progress: Callable[[int, int, float], None] = lambda _step, _total, _loss: None
     deadline: float = math.inf
     """By `time.monotonic`."""
+    device: str = "cpu"
 
 
 def train(recipe_file: Path, changes: Sequence[str], output: Path, sitting: Sitting) -> bool:
@@ -51,7 +52,7 @@ def _plan(
 def _train_one(recipe: Recipe, output: Path, sitting: Sitting) -> bool:
     teaching = ", and what its teachers make of them" if recipe.teachers else ""
     sitting.say(f"{output.stem}: reading the training sets{teaching}.")
-    trainer = Trainer(recipe, sitting.data_folder, output.with_suffix(".pt"))
+    trainer = Trainer(recipe, sitting.data_folder, output.with_suffix(".pt"), sitting.device)
     total, saved_at, reported_at = recipe.schedule.steps, time.monotonic(), -math.inf
     for loss in trainer.run():
         now, is_last = time.monotonic(), trainer.step == total

@@ -1,6 +1,7 @@
 """The training loop: seeded, and resumable from a checkpoint."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +22,35 @@ from reid.training.warm_start import fit_heads, inherit
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, data_folder: Path, checkpoint: Path, compiler: str | None = None
+        self,
+        recipe: Recipe,
+        data_folder: Path,
+        checkpoint: Path,
+        device: str = "cpu",
+        compiler: str | None = None,
     ) -> None:
         """The recipe's teachers and starting model lie beside the checkpoint.
 
-        A GPU's steps are always compiled. A CPU gains nothing by it, but can rehearse it with
+        A recent GPU's steps are compiled. A CPU gains nothing by it, but can rehearse it with
         the name of a `torch.compile` backend.
         """
         self.recipe, self.checkpoint, self.step = recipe, checkpoint, 0
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        saved = self._saved_state()
+        self._device = torch.device(device)
         self.corpus = Corpus(recipe, data_folder, self._device)
+        teachers = [find_model(t.model, checkpoint.parent).sha256 for t in recipe.teachers]
+        self._identity = {
+            "recipe": recipe.model_dump_json(exclude={"held_out", "terms"}, exclude_defaults=True),
+            "set of crops": self.corpus.fingerprint,
+            "teacher": " ".join(teachers),
+        }
+        saved = self._saved_state()
         self._targets = teacher_targets(recipe, self.corpus.images, checkpoint.parent)
 
         torch.manual_seed(recipe.seed)
         self.model = build_network(recipe.architecture, pretrained=not (saved or recipe.start_from))
         self.model.stages[0].requires_grad_(not recipe.schedule.freeze_first_stage)
-        self._objective = Objective(self.model, recipe, len(self.corpus.people))
+        is_recent_gpu = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._objective = Objective(self.model, recipe, len(self.corpus.people), is_recent_gpu)
         self._objective.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = make_optimiser(self._objective, self.model.stages, recipe.schedule)
         if saved:
@@ -50,7 +63,8 @@ class Trainer:
 
         self._mix_style = MixStyle(recipe.augmentation.mix_style)
         self._phase_one, self._phase_two = self._objective.phase_one, self._objective.phase_two
-        if compiler := compiler or ("inductor" if self._device.type == "cuda" else None):
+        if compiler := compiler or ("inductor" if is_recent_gpu and find_spec("triton") else None):
+            torch.compiler.reset()  # Earlier models' graphs would count against this one's limit.
             # A batch of 64 is too small to keep a GPU busy when kernels are launched one by one.
             mode = "reduce-overhead" if compiler == "inductor" else None
             whole = torch.compile(fullgraph=True, dynamic=False, backend=compiler, mode=mode)
@@ -73,7 +87,7 @@ class Trainer:
 
     def save(self) -> None:
         state = {
-            "recipe": self._learning_settings(),
+            "identity": self._identity,
             "step": self.step,
             "learnt": self._objective.state_dict(),
             "optimiser": self._optimiser.state_dict(),
@@ -85,13 +99,16 @@ class Trainer:
     def _saved_state(self) -> dict[str, Any] | None:
         if not self.checkpoint.exists():
             return None
-        state: dict[str, Any] = torch.load(self.checkpoint, map_location="cpu")
-        if state["recipe"] != self._learning_settings():
-            raise ModelError(f"{self.checkpoint} belongs to another recipe. Move it, or delete it.")
+        try:
+            state: dict[str, Any] = torch.load(self.checkpoint, map_location="cpu")
+            changed = [key for key, own in self._identity.items() if state["identity"][key] != own]
+        except Exception as error:  # Unpickling can raise nearly anything.
+            raise ModelError(f"{self.checkpoint} is no checkpoint. Move or delete it.") from error
+        if changed:
+            raise ModelError(
+                f"{self.checkpoint} belongs to another {changed[0]}. Move or delete it."
+            )
         return state
-
-    def _learning_settings(self) -> str:
-        return self.recipe.model_dump_json(exclude={"held_out", "terms"}, exclude_defaults=True)
 
     def _take_step(self) -> Tensor:
         schedule, corpus = self.recipe.schedule, self.corpus

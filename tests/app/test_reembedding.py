@@ -103,7 +103,7 @@ def test_a_process_left_with_the_old_encoder_stops_and_loses_no_file(before, aft
     assert len(set(stored(after, Link.person_id))) == 2
 
 
-def test_lost_crops_strand_only_their_own_sighting(after):
+def test_lost_crops_strand_only_their_own_sighting_until_they_are_back(after, indexed_once):
     with after.store.database.read() as session:
         first, second = (session.get(Sighting, number).crops for number in (1, 2))
     for crop in [*first, second[0]]:
@@ -112,6 +112,10 @@ def test_lost_crops_strand_only_their_own_sighting(after):
     assert sum(reembedding.reembed(after)) == 0
     assert sorted(ranking(after)) == [2, 3, 4]
     assert coverage(after).describe_waiting().endswith("readable crops: 1 sighting.")
+    assert sum(reembedding.reembed(Site(load_settings()))) == 0
+    shutil.copytree(indexed_once / "media", after.store.media.root, dirs_exist_ok=True)
+    assert sum(reembedding.reembed(Site(load_settings()))) == 1
+    assert sorted(ranking(after)) == [1, 2, 3, 4]
 
 
 def test_doctor_only_warns_and_a_search_reembeds_first(after, crosscam, photos):

@@ -86,6 +86,14 @@ def test_weights_are_stored_in_a_byte_each_and_rounded_only_once(models, tmp_pat
     assert torch.allclose(rows[1], again)
 
 
+def test_weights_replaced_under_a_running_process_are_not_taken_for_the_old(models, tmp_path):
+    (path := tmp_path / "mine.safetensors").write_bytes(models.encoder_file.path.read_bytes())
+    found = ModelFile.find(str(path))
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    with pytest.raises(ModelError, match="has changed"):
+        found.load()
+
+
 def test_a_wrong_model_gets_a_clear_message(photos):
     with pytest.raises(ModelError, match=r"no encoder named cclm-huge\. Use cclm-compact"):
         ModelFile.find("cclm-huge")

@@ -91,12 +91,15 @@ def test_training_learns_and_resumes_exactly(data):
     first = list(islice(stopped.run(), 4))
     stopped.save()
     resumed = Trainer(recipe, data / "crops", data / "stopped.pt")
-    assert list(map(float, [*first, *resumed.run()])) == pytest.approx(
-        losses, rel=0 if not torch.cuda.is_available() else 0.1
-    )
+    assert list(map(float, [*first, *resumed.run()])) == losses
 
     with pytest.raises(ModelError, match="another recipe"):
         Trainer(recipe.model_copy(update={"seed": 4}), data / "crops", data / "stopped.pt")
+    next(data.rglob("*.png")).unlink()
+    with pytest.raises(ModelError, match="another set of crops"):
+        Trainer(recipe, data / "crops", data / "stopped.pt")
+    with pytest.raises(ModelError, match="no checkpoint"):
+        Trainer(recipe, data / "crops", data / "recipe.toml")
 
 
 def test_a_trained_file_serves_as_an_encoder(data, crosscam):
@@ -147,6 +150,8 @@ def test_a_student_trains_its_missing_teachers_first_and_comes_to_agree_with_the
         ('teachers=[{model="absent.safetensors"}]', r"needs .*absent\.safetensors"),
         ('start_from="mine.safetensors"', "from itself"),
         ('held_out.folder="nowhere"', "nowhere holds no images"),
+        ("held_out.every=99", "two people"),
+        ('architecture.backbone="resnet50.typo"', "no backbone named"),
     ],
 )
 def test_a_recipe_that_cannot_finish_is_refused_before_training(data, change, message):

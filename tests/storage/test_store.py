@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -167,7 +168,9 @@ def test_filters_use_true_times_and_spare_unknown_ones(store):
 )
 def test_a_time_filter_keeps_just_what_touches_it(three, starts, offsets, after, before):
     def at(seconds):
-        return None if seconds is None else NOON + timedelta(seconds=seconds)
+        """The clocks go forward at zero."""
+        moment = datetime(2026, 3, 29, 1, tzinfo=UTC) + timedelta(seconds=seconds or 0)
+        return None if seconds is None else moment.astimezone(ZoneInfo("Europe/Paris"))
 
     expected = []
     with three.database.write() as session:

@@ -1,11 +1,14 @@
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests import media
+from tracker.detecting import Picture
+from tracker.detection.detector import Detections
 from tracker.motion_gate import MotionGate
-from tracker.pipeline import Picture, Tuning, track
+from tracker.pipeline import Tuning, track
 
 RATE = 5
 
@@ -24,7 +27,7 @@ def with_patch(number, left, top, height, width, level):
 
 def opened(frames, times=None):
     gate, times = MotionGate(640, RATE), times or [n / RATE for n in range(len(frames))]
-    return [n for n, frame in enumerate(frames) if gate.needs_detection(times[n], frame)]
+    return [n for n, frame in enumerate(frames) if gate.changes(times[n], frame) is not None]
 
 
 def test_a_still_noisy_scene_is_detected_once_a_second():
@@ -51,17 +54,40 @@ def test_swaying_is_stillness_and_creeping_is_not():
     ]
 
 
+def sightings(models, frames, gate, detector=None):
+    pictures = (Picture(n + 1, n / RATE, frame) for n, frame in enumerate(frames))
+    tuning = Tuning(RATE, 0.45, 2, gate)
+    steps = track(pictures, detector or models.detector(), models.encoder(), tuning)
+    return [sighting for _, ended in steps for sighting in ended]
+
+
+def visit(seconds):
+    standing = [next(media.walk("dark", 1)).copy() for _ in range(RATE * seconds)]
+    return [*media.pause(0.7), *standing, *media.pause(0.3)]
+
+
 @pytest.mark.parametrize("seconds", [1, 4])
 def test_someone_who_stands_still_is_seen_as_without_the_gate(models, seconds):
-    frames = [media.empty_scene()] * 7 + [next(media.walk("dark", 1))] * (RATE * seconds)
-    frames += [media.empty_scene()] * 3
-
-    def sightings(gate):
-        pictures = (Picture(n + 1, n / RATE, frame) for n, frame in enumerate(frames))
-        steps = track(pictures, models.detector(), models.encoder(), Tuning(RATE, 0.45, 2, gate))
-        return [sighting for _, ended in steps for sighting in ended]
-
-    [gated], [plain] = sightings(True), sightings(False)
+    [gated], [plain] = (sightings(models, visit(seconds), gate) for gate in (True, False))
     assert (gated.start, gated.end) == pytest.approx((1.4, 1.2 + seconds))
     assert np.array_equal(gated.boxes, plain.boxes)
     assert gated.vector @ plain.vector > 0.999
+
+
+@pytest.mark.parametrize(
+    ("seconds", "mistakes", "spans"),
+    [(1, [7], [(1.6, 2.2)]), (4, [12, 17], [(1.4, 5.2)]), (0, [5], [])],
+    ids=["missed on arrival", "missed twice", "imagined once"],
+)
+def test_one_mistake_of_the_detector_is_not_repeated(models, seconds, mistakes, spans):
+    frames, real = visit(seconds), models.detector()
+    someone, nobody = (real.detect([frame], 0.3)[0] for frame in (visit(1)[7], frames[0]))
+
+    def detect(pictures, _min_score):
+        errs = [any(picture is frames[n] for n in mistakes) for picture in pictures]
+        shown = [not np.array_equal(picture, frames[0]) for picture in pictures]
+        found = [someone if a != b else nobody for a, b in zip(errs, shown, strict=True)]
+        return [Detections(each.xyxy, each.scores) for each in found]
+
+    fallible = SimpleNamespace(detect=detect, runner=real.runner, size=real.size)
+    assert [(s.start, s.end) for s in sightings(models, frames, True, fallible)] == spans

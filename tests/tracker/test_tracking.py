@@ -8,8 +8,9 @@ from tracker import pipeline
 from tracker.association import DeepSortAssociator
 from tracker.boxes import iou
 from tracker.crop_choice import CROPS_KEPT, CropChoice, sharpness, view_quality
+from tracker.detecting import Picture
 from tracker.detection.detector import Detections
-from tracker.pipeline import Picture, SightingBuilder
+from tracker.pipeline import SightingBuilder
 from tracker.prefetch import prefetch
 
 
