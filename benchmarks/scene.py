@@ -9,7 +9,7 @@ import cv2
 from benchmarks.common import FOOTAGE, crosscam
 
 
-def measure(folder: Path, scratch: Path) -> dict[str, float]:
+def measure(folder: Path, scratch: Path) -> dict:
     from scene import owners, queries, read_truth, search_score
     from score import read_rows, score
 
@@ -28,16 +28,22 @@ def measure(folder: Path, scratch: Path) -> dict[str, float]:
             cv2.imwrite(str(photo), crop)
             sought[str(photo)] = camera, person
 
-    rankings, shown = [], []
+    rankings, shown, if_absent = [], [], []
     for result in crosscam(store, "search", *sought, "--each", "--all", "--top", 999, "--json"):
         camera, person = sought[result["query"]]
         others = [match for match in result["matches"] if match["camera"] != camera]
         rankings.append((person, [owner[match["sighting_id"]] for match in others]))
         shown.append(rankings[-1][1][0] == person and others[0]["strength"] != "weak")
+        strangers = [match for match in others if owner[match["sighting_id"]] != person]
+        if_absent.append(strangers[0]["strength"])
     return {
         "queries": len(rankings),
         **search_score(rankings),
         "rank1_above_threshold": round(100 * sum(shown) / len(shown), 1),
+        "if_absent": {
+            level: round(100 * if_absent.count(level) / len(if_absent), 1)
+            for level in ("weak", "possible", "strong")
+        },
         "linked_idf1": score([(truth[c], exported(c, "person")) for c in truth])["idf1"],
     }
 

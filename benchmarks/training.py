@@ -26,6 +26,7 @@ MODULES = [f"architecture.{name}=false" for name in ("attention", "mixed_pooling
 NO_PHASE_ONE = "schedule.phase_one_share=0"
 PLANS: dict[str, dict[str, tuple[str, list[str]]]] = {
     "gpu": {name: (name, []) for name in ("cclm-paper", "cclm-r50", "compact-from-r50")},
+    "paper": {"cclm-paper": ("cclm-paper", [])},
     "table3": {
         "baseline": ("cclm-paper", [*MODULES, NO_PHASE_ONE]),
         "with-cbam": ("cclm-paper", [*MODULES[1:], NO_PHASE_ONE]),

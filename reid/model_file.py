@@ -25,7 +25,7 @@ Ranges = dict[str, tuple[float, float]]
 
 
 class Thresholds(BaseModel):
-    """Cosine similarities from which two crops are a possible or a strong match."""
+    """Cosine similarities from which a sighting is a possible or a strong match for a photo."""
 
     possible: float
     strong: float

@@ -66,6 +66,8 @@ def search(
                 print_json({"query": name, "matches": [asdict(match) for match in matches]})
             else:
                 _print_table(name, matches)
+                if doubt := searching.caution(matches):
+                    results.print(doubt, soft_wrap=True)
     raise typer.Exit(any_unreadable)
 
 

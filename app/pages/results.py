@@ -9,7 +9,7 @@ from app.errors import UserError
 from app.pages.widgets import notice
 from app.services import evidence
 from app.services.footage import Coverage, count_of
-from app.services.search import Match
+from app.services.search import Match, caution
 from app.services.site import Site
 from storage.scope import Scope
 
@@ -30,6 +30,8 @@ def show_results(
         cameras = count_of(len({match.camera for match in matches}), "camera")
         found = f"{count_of(len(matches), 'sighting')} on {cameras}, best match first."
         st.caption(f"{f'The best {len(matches)} sightings.' if has_more else found}{done}")
+    if doubt := caution(matches):
+        notice("info", doubt)
     if (scope.after or scope.before) and any(match.start is None for match in matches):
         notice("info", "The time filter cannot apply to recordings whose start is unknown.")
     with st.container(horizontal=True):

@@ -70,6 +70,16 @@ def search(
     return matches
 
 
+def caution(matches: Sequence[Match]) -> str | None:
+    """Any large archive holds look-alikes, so a list must not pass for a find."""
+    if matches and all(match.strength != "strong" for match in matches):
+        return (
+            "No strong match, so this person may not be in the footage. "
+            "Strangers can look as alike as these do: check each one."
+        )
+    return None
+
+
 def _match(sighting: Sighting, score: float, thresholds: Thresholds) -> Match:
     recording = sighting.recording
     strength: Strength = "possible" if score >= thresholds.possible else "weak"

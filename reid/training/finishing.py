@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from reid.int8 import measure_ranges
-from reid.model_file import Card, Thresholds, save_model
+from reid.model_file import Card, save_model
 from reid.models.embedder import Embedder
 from reid.training.augment import augment
+from reid.training.calibration import thresholds
 from reid.training.corpus import read_images
 from reid.training.projection import principal_directions, within_person_whitening
 from reid.training.trainer import Trainer
@@ -17,8 +17,6 @@ from reid.training.trainer import Trainer
 BATCH = 64
 PROJECTION_CROPS = 8192
 RANGE_CROPS = 1024
-STRANGERS_ABOVE_POSSIBLE = 0.03
-STRANGERS_ABOVE_STRONG = 0.001
 
 
 @torch.no_grad()
@@ -35,7 +33,7 @@ def finish(trainer: Trainer, output: Path) -> None:
     vectors = torch.cat([model(batch.float()) for batch in held_out_images.split(BATCH)])
     card = Card(
         architecture=recipe.architecture,
-        thresholds=thresholds(vectors, [crop.person for crop in corpus.held_out]),
+        thresholds=thresholds(vectors.cpu().numpy(), corpus.held_out),
         activation_ranges=ranges,
         terms=recipe.terms,
     )
@@ -62,12 +60,3 @@ def int8_layers(model: Embedder) -> list[str]:
         and not name.startswith(("stages.0.", "attention."))
         and ".se." not in name
     ]
-
-
-def thresholds(vectors: Tensor, people: list[str]) -> Thresholds:
-    """Find the similarities that only a set share of pairs of strangers reach."""
-    names = np.array(people)
-    strangers = (vectors @ vectors.T).cpu().numpy()[names[:, None] != names]
-    shares = [1 - STRANGERS_ABOVE_POSSIBLE, 1 - STRANGERS_ABOVE_STRONG]
-    possible, strong = np.quantile(strangers, shares).round(3).tolist()
-    return Thresholds(possible=possible, strong=strong)

@@ -1,11 +1,15 @@
 import math
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from reid.architecture import Architecture
+from reid.datasets import LabelledCrop
 from reid.models.cclm import CCLM, Attention, MixedPooling
 from reid.training.augment import erase
+from reid.training.calibration import thresholds
 from reid.training.consistency import CrossConsistency
 from reid.training.losses import batch_hard_triplet, cluster_centre, cosine_softmax, imitation
 from reid.training.projection import within_person_whitening
@@ -65,6 +69,13 @@ def test_whitening_shrinks_only_what_varies_within_a_person():
     whitening = within_person_whitening(vectors, torch.tensor([7, 7, 9, 9]))
     # The first axis holds twice the mean variance, and the floor is three times that mean.
     assert whitening.norm(dim=1).tolist() == pytest.approx([(1 + 2 / 3) ** -0.5, 1])
+
+
+def test_thresholds_come_from_photos_against_the_sightings_of_strangers():
+    crops = [LabelledCrop(Path(), person, "door") for person in "aabb"]
+    vectors = np.array([[1, 0, 0], [0, 1, 0], [0.6, 0, 0.8], [0.6, 0, -0.8]], np.float32)
+    # No two strangers' crops pass 0.6, but b's mean is a's first crop.
+    assert thresholds(vectors, crops).strong == pytest.approx(1, abs=0.01)
 
 
 def test_a_groups_average_teaches_the_other_classifier():

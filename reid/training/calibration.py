@@ -1,0 +1,36 @@
+"""What a similarity means, from how often strangers at an unseen site reach it."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from reid.crops import Floats
+from reid.datasets import LabelledCrop
+from reid.model_file import Thresholds
+
+STRANGERS_ABOVE_POSSIBLE = 0.05
+STRANGERS_ABOVE_STRONG = 0.001
+CROPS_PER_SIGHTING = 6
+MOST_PHOTOS = 5000
+
+
+def thresholds(vectors: Floats, crops: list[LabelledCrop]) -> Thresholds:
+    """Compare as a search does: one crop with the mean of a few, which scores higher than pairs."""
+    passes: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for index, crop in enumerate(crops):
+        passes[crop.person, crop.camera].append(index)
+    sightings = np.stack(
+        [vectors[_spread(indices, CROPS_PER_SIGHTING)].sum(0) for indices in passes.values()]
+    )
+    sightings /= np.linalg.norm(sightings, axis=1, keepdims=True)
+    photos = _spread(list(range(len(crops))), MOST_PHOTOS)
+    sought, seen = np.array([crops[i].person for i in photos]), [person for person, _ in passes]
+    strangers = (vectors[photos] @ sightings.T)[sought[:, None] != seen]
+    shares = [1 - STRANGERS_ABOVE_POSSIBLE, 1 - STRANGERS_ABOVE_STRONG]
+    possible, strong = (round(float(score), 3) for score in np.quantile(strangers, shares))
+    return Thresholds(possible=possible, strong=strong)
+
+
+def _spread(indices: list[int], most: int) -> list[int]:
+    count = min(most, len(indices))
+    return [indices[place * len(indices) // count] for place in range(count)]
