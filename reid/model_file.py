@@ -29,6 +29,8 @@ class Thresholds(BaseModel):
 
     possible: float
     strong: float
+    across_cameras: float
+    """For linking two cameras' sightings, which share no background and so score lower."""
 
 
 class Card(BaseModel):

@@ -10,6 +10,7 @@ from reid.model_file import Thresholds
 
 STRANGERS_ABOVE_POSSIBLE = 0.05
 STRANGERS_ABOVE_STRONG = 0.001
+STRANGERS_LINKED_ACROSS_CAMERAS = 0.003
 CROPS_PER_SIGHTING = 6
 MOST_PHOTOS = 5000
 
@@ -24,11 +25,21 @@ def thresholds(vectors: Floats, crops: list[LabelledCrop]) -> Thresholds:
     )
     sightings /= np.linalg.norm(sightings, axis=1, keepdims=True)
     photos = _spread(list(range(len(crops))), MOST_PHOTOS)
-    sought, seen = np.array([crops[i].person for i in photos]), [person for person, _ in passes]
-    strangers = (vectors[photos] @ sightings.T)[sought[:, None] != seen]
-    shares = [1 - STRANGERS_ABOVE_POSSIBLE, 1 - STRANGERS_ABOVE_STRONG]
-    possible, strong = (round(float(score), 3) for score in np.quantile(strangers, shares))
-    return Thresholds(possible=possible, strong=strong)
+    people, cameras = np.array(list(passes)).T
+    sought = np.array([crops[index].person for index in photos])
+    strangers = (vectors[photos] @ sightings.T)[sought[:, None] != people]
+    strong = _reached_by(STRANGERS_ABOVE_STRONG, strangers)
+    apart = (sightings @ sightings.T)[(people[:, None] != people) & (cameras[:, None] != cameras)]
+    across = _reached_by(STRANGERS_LINKED_ACROSS_CAMERAS, apart) if apart.size else strong
+    return Thresholds(
+        possible=_reached_by(STRANGERS_ABOVE_POSSIBLE, strangers),
+        strong=strong,
+        across_cameras=across,
+    )
+
+
+def _reached_by(share: float, scores: Floats) -> float:
+    return round(float(np.quantile(scores, 1 - share)), 3)
 
 
 def _spread(indices: list[int], most: int) -> list[int]:

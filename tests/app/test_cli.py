@@ -7,6 +7,9 @@ from functools import partial
 
 import numpy as np
 import pytest
+from PIL import Image
+
+from tracker.detection.calibration import sample_photos
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +61,12 @@ def test_several_photos_are_one_query(indexed, photos):
     output = indexed("search", photos / "pale.jpg", photos / "street.jpg", "--top", 1).stdout
     assert output.count("strong") == 1
     assert "Sat 31 Jan 2026" in output
+
+
+def test_a_search_for_someone_absent_says_so(indexed, tmp_path):
+    Image.fromarray(sample_photos()["zidane"][40:, 740:1150]).save(tmp_path / "absent.jpg")
+    assert indexed("search", tmp_path / "absent.jpg").stdout.strip().endswith("no match.")
+    assert "may not be in the footage" in indexed("search", tmp_path / "absent.jpg", "--all").stdout
 
 
 def test_a_bad_photo_harms_no_other(indexed, photos, tmp_path):

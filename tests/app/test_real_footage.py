@@ -3,7 +3,9 @@ from benchmarks import indexing, scene
 
 def test_a_crop_from_one_view_finds_its_person_in_the_other(shared, tmp_path):
     figures = scene.measure(shared / "footage" / "pets09", tmp_path)
-    assert figures["rank1"] >= 70
+    assert figures["rank1"] >= 85
+    assert figures["linked_idf1"] >= 65
+    assert figures["if_absent"]["strong"] <= 10
 
 
 def test_a_busy_street_is_tracked_as_well_as_documented(shared, tmp_path):

@@ -78,6 +78,12 @@ def test_thresholds_come_from_photos_against_the_sightings_of_strangers():
     assert thresholds(vectors, crops).strong == pytest.approx(1, abs=0.01)
 
 
+def test_linking_across_cameras_is_calibrated_on_strangers_across_cameras():
+    crops = [LabelledCrop(Path(), *name) for name in ("a1", "b1", "c2")]
+    found = thresholds(np.array([[1, 0], [1, 0], [0.6, 0.8]], np.float32), crops)
+    assert (found.strong, found.across_cameras) == (1, 0.6)
+
+
 def test_a_groups_average_teaches_the_other_classifier():
     phase = CrossConsistency(width=1, people=2, smoothing=0)
     with torch.no_grad():
