@@ -25,6 +25,12 @@ class VectorIndex:
         self._lock = threading.Lock()
         self._clear(turn=-1)
 
+    def _clear(self, turn: int) -> None:
+        self._ids, self._recordings = np.empty(0, np.int64), np.empty(0, np.int64)
+        self._seconds, self._vectors = np.empty((0, 2)), CompactVectors()
+        self._turn, self._count, self._newest, self._reembedded_through = turn, 0, 0, 0
+        self._last_recording, self._latest_end = 0, 0.0
+
     def nearest(
         self, session: Session, query: Vector, scope: Scope, limit: int, min_score: float = -2
     ) -> list[tuple[Sighting, float]]:
@@ -65,12 +71,6 @@ class VectorIndex:
                 self._recordings[used], self._seconds[used], self._last_recording, self._latest_end
             )
             return self._ids[used], spans, self._vectors
-
-    def _clear(self, turn: int) -> None:
-        self._ids, self._recordings = np.empty(0, np.int64), np.empty(0, np.int64)
-        self._seconds, self._vectors = np.empty((0, 2)), CompactVectors()
-        self._turn, self._count, self._newest, self._reembedded_through = turn, 0, 0, 0
-        self._last_recording, self._latest_end = 0, 0.0
 
     def _load(
         self,

@@ -53,11 +53,13 @@ def is_settled(before: Detections, after: Detections, changes: Floats) -> bool:
     margins = BOX_MARGIN * (after.xyxy[:, 2:] - after.xyxy[:, :2])
     points = changes[:, None]
     inside = (points >= after.xyxy[:, :2] - margins) & (points <= after.xyxy[:, 2:] + margins)
-    return bool(same.any(0).all() and same.any(1).all() and inside.all(2).any(1).all())
+    explained = (inside[..., 0] & inside[..., 1]).any(1)
+    return bool(same.any(0).all() and same.any(1).all() and explained.all())
 
 
 def _new_colours(cells: Pixels, other: Pixels) -> NDArray[np.bool_]:
     """Mark colours that are not in or beside the other's cell, since standing people sway."""
     lighter = cv2.subtract(cells, cv2.dilate(other, _NEIGHBOURS))
     darker = cv2.subtract(cv2.erode(other, _NEIGHBOURS), cells)
-    return cv2.inRange(cv2.max(lighter, darker), np.zeros(3), np.full(3, CHANGE_LEVELS, float)) == 0
+    slight = cv2.inRange(cv2.max(lighter, darker), np.zeros(3), np.full(3, CHANGE_LEVELS, float))
+    return ~slight.astype(np.bool_)
