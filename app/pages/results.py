@@ -39,16 +39,25 @@ def show_results(
             with st.container(border=True, width=CARD_WIDTH, key=f"sighting-{match.sighting_id}"):
                 crop = CROP_PATH.format(sighting_id=match.sighting_id)
                 st.html(f'<img class="crop" alt="The person seen" src="{crop}">{_caption(match)}')
-                if st.button(
+                st.button(
                     "Play clip",
                     f"play{match.sighting_id}",
                     icon=":material/play_arrow:",
                     width="stretch",
-                ):
-                    _play(site, match)
+                    on_click=st.session_state.update,
+                    args=({"playing": match.sighting_id},),
+                )
+    # A click lasts for one run only, so any other rerun would close the clip.
+    for match in matches:
+        if match.sighting_id == st.session_state.get("playing"):
+            _play(site, match)
 
 
-@st.dialog("Clip", width="large")
+def _stop_playing() -> None:
+    st.session_state["playing"] = None
+
+
+@st.dialog("Clip", width="large", on_dismiss=_stop_playing)
 def _play(site: Site, match: Match) -> None:
     try:
         with st.spinner("Cutting the clip"):

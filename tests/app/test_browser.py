@@ -115,6 +115,10 @@ def test_from_nothing_to_a_playing_clip(browser, port, footage, photos):
 
     page.get_by_role("button", name="Play clip").click()
     page.wait_for_function("document.querySelector('video')?.currentTime > 0.5")
+    page.get_by_role("dialog").get_by_role("button", name="Close").click()
+    page.get_by_text("Show weak matches too", exact=True).click()
+    expect(cards).to_have_count(2)
+    expect(page.get_by_role("dialog")).to_have_count(0)
     assert hosts - {None} == {"127.0.0.1"}
 
 
