@@ -170,7 +170,10 @@ def _show_progress(site: Site) -> None:
         return
     st.subheader("Recordings")
     if waiting := held.describe_waiting():
-        notice("info", f"{waiting} You can close this tab, or start searching already.")
+        if held.waiting_files or held.backlog.waiting:
+            notice("info", f"{waiting} You can close this tab, or start searching already.")
+        else:
+            notice("warning", waiting)
     else:
         notice(
             "info",
