@@ -8,6 +8,7 @@ import numpy as np
 
 from reid.crops import resize
 from tracker.detection.calibration import sample_photos
+from tracker.frames import Frame, Geometry
 
 RATE = 10
 PEOPLE = {"pale": (45, 395, 245, 905), "dark": (220, 402, 348, 862)}
@@ -44,6 +45,11 @@ def pause(seconds):
 
 def as_another_camera(frames):
     return [(frame[:, ::-1] * [0.88, 0.9, 0.95]).astype(np.uint8) for frame in frames]
+
+
+def as_frame(number, seconds, pixels):
+    picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+    return Frame(number, seconds, picture, Geometry(pixels.shape[:2]))
 
 
 def write_video(path, frames, *, times=None, codec="libx264", container=None, prepare=None):

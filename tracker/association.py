@@ -32,8 +32,10 @@ OVERLAP_WEIGHT = 0.3
 """What having no overlap adds to the cosine distance of a match."""
 VECTORS_PER_TRACK = 10
 MAX_IOU_DISTANCE = 0.7
-CLEAR_MATCH_IOU, RIVAL_IOU = 0.5, 0.1
+CLEAR_MATCH_IOU, CLEAR_LEAD_IOU, TOUCHING_IOU = 0.4, 0.2, 0.05
 VECTOR_LIFETIME_SECONDS = 1.0
+FIRST_LOOKS = 4
+"""Someone who is coming into view looks different in each of their first frames."""
 
 
 class Associator(Protocol):
@@ -62,6 +64,7 @@ class _SparseTracker(Tracker):  # type: ignore[misc]
         metric = NearestNeighborDistanceMetric("cosine", 1 - min_similarity, VECTORS_PER_TRACK)
         super().__init__(metric, MAX_IOU_DISTANCE, max_age)
         self.kf, self._start_score = _TimedKalmanFilter(), start_score
+        self.plain_matches: dict[int, int] = {}
 
     def _initiate_track(self, detection: Detection) -> None:
         if detection.confidence >= self._start_score:
@@ -73,17 +76,19 @@ class _SparseTracker(Tracker):  # type: ignore[misc]
         self, detections: list[Detection]
     ) -> tuple[list[tuple[int, int]], list[int], list[int]]:
         """Match sure detections by appearance and motion together, and the rest by overlap."""
-        sure = [i for i, found in enumerate(detections) if found.confidence >= self._start_score]
-        doubtful = [i for i in range(len(detections)) if i not in sure]
-        everyone = list(range(len(self.tracks)))
+        plain = self.plain_matches
+        left = [i for i in range(len(detections)) if i not in plain]
+        sure = [i for i in left if detections[i].confidence >= self._start_score]
+        doubtful = [i for i in left if i not in sure]
+        free = [row for row in range(len(self.tracks)) if row not in plain.values()]
         worst = self.metric.matching_threshold + OVERLAP_WEIGHT
         matches, missed, spare = min_cost_matching(
-            self._cost, worst, self.tracks, detections, everyone, sure
+            self._cost, worst, self.tracks, detections, free, sure
         )
         by_overlap, missed, spare = min_cost_matching(
             iou_cost, self.max_iou_distance, self.tracks, detections, missed, spare + doubtful
         )
-        return matches + by_overlap, missed, spare
+        return [*((row, i) for i, row in plain.items()), *matches, *by_overlap], missed, spare
 
     def _cost(
         self, tracks: list[Track], detections: list[Detection], rows: list[int], columns: list[int]
@@ -114,7 +119,8 @@ class DeepSortAssociator:
 
     def update(self, seconds: float, detections: Detections, embed: Embed) -> dict[int, int | None]:
         self._advance(seconds)
-        vectors = self._reusable_vectors(detections)
+        plain = self._tracker.plain_matches = self._plain_matches(detections)
+        vectors = {index: self._tracker.tracks[row].get_feature() for index, row in plain.items()}
         fresh = [index for index in range(len(detections)) if index not in vectors]
         vectors.update(zip(fresh, embed(fresh), strict=True))
         self._tracker.update(
@@ -147,16 +153,23 @@ class DeepSortAssociator:
         self._tracker.predict()
         self._seconds = seconds
 
-    def _reusable_vectors(self, detections: Detections) -> dict[int, Floats]:
-        """Where one track and one detection are alone together, appearance decides nothing."""
+    def _plain_matches(self, detections: Detections) -> dict[int, int]:
+        """Map detections to the places of tracks that they overlap far more than any rival does.
+
+        These need no vector, for as long as the track's last one is fresh.
+        """
         tracks = self._tracker.tracks
         predicted = np.array([track.to_ltrb() for track in tracks], np.float32).reshape(-1, 4)
-        overlaps = iou(predicted, detections.xyxy)
-        rivals = overlaps > RIVAL_IOU
-        alone = (rivals.sum(0) == 1) & (rivals.sum(1, keepdims=True) == 1)
-        return {
-            int(index): tracks[row].get_feature()
-            for row, index in np.argwhere(alone & (overlaps >= CLEAR_MATCH_IOU))
-            if tracks[row].time_since_update == 1
-            and self._seconds - self._embedded_at[tracks[row].track_id] < VECTOR_LIFETIME_SECONDS
-        }
+        overlaps, matches = iou(predicted, detections.xyxy), {}
+        for row, index in np.argwhere(overlaps >= CLEAR_MATCH_IOU).tolist():
+            around = sorted([0, 0, *overlaps[row].tolist(), *overlaps[:, index].tolist()])
+            rival = around[-3]  # If this pair leads, it is in the list twice.
+            lifetime = VECTOR_LIFETIME_SECONDS * (1 if rival < TOUCHING_IOU else 0.5)
+            if (
+                overlaps[row, index] - rival >= CLEAR_LEAD_IOU
+                and tracks[row].time_since_update == 1
+                and tracks[row].hits >= FIRST_LOOKS
+                and self._seconds - self._embedded_at[tracks[row].track_id] < lifetime
+            ):
+                matches[index] = row
+        return matches

@@ -7,8 +7,9 @@ import av
 import cv2
 import numpy as np
 
+from tracker.frames import sample
 from tracker.sightings import Boxes, interpolate
-from tracker.video import UnreadableVideo, VideoFile, sample
+from tracker.video import UnreadableVideo, VideoFile
 
 MARGIN_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
@@ -48,7 +49,7 @@ def write_clip(
                 break
             if frame.seconds < first:
                 continue
-            pixels = video.pixels(frame, scale)[: stream.height, : stream.width].copy()
+            pixels = frame.pixels((stream.height, stream.width))
             if boxed_from <= frame.seconds <= boxed_until:
                 xyxy = interpolate(boxes, "seconds", np.array(frame.seconds)) * scale
                 left, top, right, bottom = xyxy.round().astype(int).tolist()

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from reid.crops import Floats, Pixels, resize
 from tracker.boxes import areas, intersections
 from tracker.detection.detector import Detections
+from tracker.frames import Frame
 
-CROPS_KEPT = 6
+CROPS_KEPT, CROPS_SOUGHT = 6, 3
 MAX_CROP_HEIGHT = 384
 AMPLE_HEIGHT = 160
-EDGE_PIXELS = 3
+EDGE_SHARE = 0.04
+"""A box within this share of its own height from an edge is taken to be cut by it."""
 SECONDS_BETWEEN_CROPS = 0.5
 CLEARLY_BETTER = 1.3
 WORTH_KEEPING = 0.5
@@ -36,11 +39,21 @@ def view_quality(detections: Detections, height: int, width: int) -> Floats:
     # Whoever stands lower in the picture is in front. People behind only clutter the crop.
     covered *= np.where(xyxy[:, 3] > xyxy[:, 3, None], 1, 0.4)
     visible = 1 - covered.sum(1).clip(0, 0.9)
-    margins = np.concatenate([xyxy[:, :2], [width, height] - xyxy[:, 2:]], 1)
-    whole = np.where((margins < EDGE_PIXELS).any(1), 0.5, 1)
+    whole = np.where(is_at_edge(xyxy, height, width), 0.5, 1)
     size = np.sqrt(np.minimum((xyxy[:, 3] - xyxy[:, 1]) / AMPLE_HEIGHT, 1))
     quality: Floats = (detections.scores * visible**2 * whole * size).astype(np.float32)
     return quality
+
+
+def is_at_edge(xyxy: Floats, height: int, width: int) -> NDArray[np.bool_]:
+    margins = np.concatenate([xyxy[:, :2], [width, height] - xyxy[:, 2:]], 1)
+    return np.asarray((margins < EDGE_SHARE * (xyxy[:, 3:] - xyxy[:, 1:2])).any(1))
+
+
+def cut_crop(frame: Frame, xyxy: Floats) -> Pixels:
+    width, height = (xyxy[2:] - xyxy[:2]).tolist()
+    scale = min(1, MAX_CROP_HEIGHT / height)
+    return frame.pixels((round(height * scale), max(1, round(width * scale))), xyxy)
 
 
 def sharpness(pixels: Pixels) -> float:
@@ -57,17 +70,27 @@ class CropChoice:
         self._best_view = 0.0
         self._last_offer = -np.inf
 
-    def wants(self, seconds: float, view: float) -> bool:
-        """Say whether a view is worth the cost of its vector."""
+    def needs(self, seconds: float, view: float) -> bool:
+        """Say whether a view is worth the cost of a vector that association did not ask for."""
+        if len(self.crops) < CROPS_SOUGHT:
+            return self._wants(seconds, view)
+        return view >= self._best_view * CLEARLY_BETTER
+
+    def offer(self, seconds: float, view: float, pixels: Pixels, vector: Floats) -> None:
+        if self._wants(seconds, view):
+            self._best_view, self._last_offer = max(self._best_view, view), seconds
+            self._keep(Crop(seconds, pixels, vector, view * sharpness(pixels)))
+
+    def absorb(self, other: "CropChoice") -> None:
+        self._best_view = max(self._best_view, other._best_view)
+        for crop in other.crops:
+            self._keep(crop)
+
+    def _wants(self, seconds: float, view: float) -> bool:
         is_due = seconds - self._last_offer >= SECONDS_BETWEEN_CROPS
         return view >= self._best_view * (WORTH_KEEPING if is_due else CLEARLY_BETTER)
 
-    def offer(self, seconds: float, view: float, pixels: Pixels, vector: Floats) -> None:
-        self._best_view, self._last_offer = max(self._best_view, view), seconds
-        scale = min(1, MAX_CROP_HEIGHT / len(pixels))
-        # Resizing also copies, so that the crop does not keep its whole frame in memory.
-        own = resize(pixels, round(len(pixels) * scale), max(1, round(pixels.shape[1] * scale)))
-        offered = Crop(seconds, own, vector, view * sharpness(own))
+    def _keep(self, offered: Crop) -> None:
         ranked = sorted([*self.crops, offered], key=lambda crop: -crop.quality)
         self.crops = [crop for crop in ranked if crop.quality >= WORTH_KEEPING * ranked[0].quality]
         if len(self.crops) > CROPS_KEPT:

@@ -1,65 +1,68 @@
-"""Tell when a picture is so like the last detected one that its people must be the same."""
+"""Tell which parts of a frame have changed, and when all of it is due for the detector."""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from reid.crops import Floats, Pixels, resize
-from tracker.boxes import iou
-from tracker.detection.detector import Detections
+from reid.crops import Pixels
+from tracker.detection.detector import Detector
+from tracker.frames import Frame
+from tracker.mosaic import CELL_PIXELS, Cells, Mosaic, grown
 
-CELL_PIXELS = 4
-"""Pictures are compared in cells this wide at the detector's scale, which averages noise away."""
-CHANGE_LEVELS = 16
-LONGEST_GAP_SECONDS = 1.0
-"""Whatever the comparison misses, anyone who is in view for this long meets the detector."""
-SAME_PERSON_IOU = 0.5
-BOX_MARGIN = 0.25
-"""Changes this share of a box's size beyond it are taken for its person's arms and shadow."""
-NO_CHANGE: Floats = np.empty((0, 2), np.float32)
+CHANGE_LEVELS, FAINT_LEVELS = 16, 6
+FAINT_GAP_SECONDS = 1.0
+"""Anyone in view for this long meets the detector, even if they barely show."""
+LONGEST_GAP_SECONDS = 5.0
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
+@dataclass(frozen=True)
+class Changes:
+    cells: Cells
+    needs_whole: bool
+
+
 class MotionGate:
-    """One changed cell opens it, so that a small and distant person counts as much as any."""
+    """Cells average noise away. Each counts alone, so a distant person matters as much as any."""
 
-    def __init__(self, detector_size: int, frames_per_second: float) -> None:
-        self._cells = detector_size / CELL_PIXELS
-        # Opening half a frame early keeps uneven timestamps from stretching the gap.
-        self._longest_gap = LONGEST_GAP_SECONDS - 0.5 / frames_per_second
-        self._detected: tuple[float, Pixels] | None = None
+    def __init__(self, detector: Detector, frames_per_second: float) -> None:
+        self._detector = detector
+        # Being half a frame early keeps uneven timestamps from stretching a gap.
+        self._slack = 0.5 / frames_per_second
+        self._whole_at = -np.inf
+        self._last_whole = self._reference = np.empty(0, np.uint8)
 
-    def changes(self, seconds: float, pixels: Pixels) -> Floats | None:
-        """Return the x and y of each change, or None if the picture needs no detection."""
-        scale = min(self._cells / max(pixels.shape[:2]), 1)
-        cells = resize(pixels, *(max(1, round(side * scale)) for side in pixels.shape[:2]))
-        changed = np.ones(cells.shape[:2], bool)
-        if self._detected:
-            then, reference = self._detected
-            changed = _new_colours(cells, reference) | _new_colours(reference, cells)
-            if not changed.any() and seconds - then < self._longest_gap:
-                return None
-        self._detected = seconds, cells
-        return ((np.argwhere(changed)[:, ::-1] + 0.5) / scale).astype(np.float32)
+    def changes(self, frame: Frame) -> Changes:
+        height, width = self._detector.input_size(*frame.size)
+        cells = frame.pixels((height // CELL_PIXELS, width // CELL_PIXELS))
+        changed = _differing(
+            cells, self._reference if self._reference.size else cells, CHANGE_LEVELS
+        )
+        if self._needs_whole(frame.seconds, cells, changed):
+            self._whole_at, self._last_whole, self._reference = frame.seconds, cells, cells.copy()
+            return Changes(changed, needs_whole=True)
+        # Elsewhere the reference stays, so that creeping adds up to a change.
+        cv2.copyTo(cells, grown(changed, 2, 2).view(np.uint8), self._reference)
+        return Changes(changed, needs_whole=False)
 
-
-def is_settled(before: Detections, after: Detections, changes: Floats) -> bool:
-    """Say whether detections may be repeated: they match the last ones, and explain each change.
-
-    Repeating any others would stretch one miss, or one false detection, over a second.
-    """
-    same = iou(before.xyxy, after.xyxy) >= SAME_PERSON_IOU
-    margins = BOX_MARGIN * (after.xyxy[:, 2:] - after.xyxy[:, :2])
-    points = changes[:, None]
-    inside = (points >= after.xyxy[:, :2] - margins) & (points <= after.xyxy[:, 2:] + margins)
-    explained = (inside[..., 0] & inside[..., 1]).any(1)
-    return bool(same.any(0).all() and same.any(1).all() and explained.all())
+    def _needs_whole(self, seconds: float, cells: Pixels, changed: Cells) -> bool:
+        gap = seconds - self._whole_at + self._slack
+        if gap >= LONGEST_GAP_SECONDS:
+            return True
+        if not changed.any():
+            is_due = gap >= FAINT_GAP_SECONDS
+            return is_due and bool(_differing(cells, self._last_whole, FAINT_LEVELS).any())
+        return gap >= FAINT_GAP_SECONDS or not Mosaic(changed, self._detector).fits
 
 
-def _new_colours(cells: Pixels, other: Pixels) -> NDArray[np.bool_]:
+def _differing(one: Pixels, other: Pixels, levels: int) -> Cells:
     """Mark colours that are not in or beside the other's cell, since standing people sway."""
+    apart = cv2.max(_beyond(one, other), _beyond(other, one))
+    return np.asarray(cv2.inRange(apart, np.zeros(3), np.full(3, levels, float)) == 0)
+
+
+def _beyond(cells: Pixels, other: Pixels) -> cv2.typing.MatLike:
     lighter = cv2.subtract(cells, cv2.dilate(other, _NEIGHBOURS))
-    darker = cv2.subtract(cv2.erode(other, _NEIGHBOURS), cells)
-    slight = cv2.inRange(cv2.max(lighter, darker), np.zeros(3), np.full(3, CHANGE_LEVELS, float))
-    return ~slight.astype(np.bool_)
+    return cv2.max(lighter, cv2.subtract(cv2.erode(other, _NEIGHBOURS), cells))

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -13,9 +12,8 @@ from typing import IO
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
-from reid.crops import Pixels
+from tracker.frames import Frame, Geometry
 from tracker.timing import Clock
 
 MAX_PIXELS = 8192 * 4320
@@ -35,21 +33,11 @@ class UnreadableVideo(Exception):
     """The message gives the cause, to follow the file's name."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    number: int
-    """Counted from 1."""
-    seconds: float
-    """Since the start of the video, by the stream's own timestamps."""
-    picture: av.VideoFrame
-
-
 class VideoFile:
     """Opening checks that one picture decodes. Frames are shown at the size of that picture."""
 
     def __init__(self, file: Path | IO[bytes]) -> None:
         self._file = file
-        self._reformatter = VideoReformatter()
         self.frame_count = 0
         self.seconds_read = 0.0
         self.damaged_at: float | None = None
@@ -72,16 +60,8 @@ class VideoFile:
             first = next(self._pictures(stream, chain(head, packets)), None)
             if first is None:
                 raise UnreadableVideo("none of its pictures can be decoded")
-            self._quarter_turns = round(first.rotation / 90) % 4
-            width = round(first.width * (stream.sample_aspect_ratio or 1))
-            self._unrotated_size = width, first.height
-        self.width, self.height = self._unrotated_size[:: -1 if self._quarter_turns % 2 else 1]
-
-    def pixels(self, frame: Frame, scale: float = 1) -> Pixels:
-        """Convert a frame to upright RGB with square pixels. Call it from one thread only."""
-        width, height = (max(1, round(side * scale)) for side in self._unrotated_size)
-        rgb = self._reformatter.reformat(frame.picture, width, height, "rgb24", threads=1)
-        return np.ascontiguousarray(np.rot90(rgb.to_ndarray(), self._quarter_turns), np.uint8)
+            self._geometry = Geometry.of(first, stream.sample_aspect_ratio)
+        self.height, self.width = self._geometry.size
 
     def frames(self) -> Iterator[Frame]:
         """Yield all that decodes. Afterwards, `losses` and `seek_table` are known."""
@@ -194,21 +174,12 @@ class VideoFile:
         for number, picture in enumerate(self._pictures(stream, packets), 1):
             # AVI stores only decoding times, and FFmpeg's guess at the others is out of order.
             stamp = None if self._is_raw else picture.dts if self._is_avi else picture.pts
-            yield Frame(number, clock.read(None if stamp is None else float(stamp * tick)), picture)
+            seconds = clock.read(None if stamp is None else float(stamp * tick))
+            yield Frame(number, seconds, picture, self._geometry)
 
     def _note_damage(self) -> None:
         if self.damaged_at is None:
             self.damaged_at = self.seconds_read
-
-
-def sample(frames: Iterator[Frame], per_second: float) -> Iterator[Frame]:
-    """Yield the first frame of each time slot."""
-    last_slot = -1
-    for frame in frames:
-        slot = int(frame.seconds * per_second + 1e-3)
-        if slot > last_slot:
-            last_slot = slot
-            yield frame
 
 
 def _source(file: Path | IO[bytes]) -> str | IO[bytes]:

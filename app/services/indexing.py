@@ -15,7 +15,7 @@ from app.services.site import Site
 from storage import jobs
 from storage.encoders import EncoderReplaced
 from storage.schema import Job, JobStatus, Recording
-from tracker.pipeline import Tuning, pictures_of, track
+from tracker.pipeline import track
 from tracker.video import UnreadableVideo, VideoFile
 
 HEARTBEAT_SECONDS = 1
@@ -71,7 +71,7 @@ class _Indexing:
             self._refuse(f"could not be indexed: {getattr(error, 'orig', error)}")
 
     def _index(self) -> None:
-        site, settings = self._site, self._site.settings
+        site = self._site
         if self._claimed.attempts > MAX_ATTEMPTS:
             raise UnreadableVideo(f"indexing it was cut off {MAX_ATTEMPTS} times")
         path = site.store.media.path(self._claimed.media_key)
@@ -88,13 +88,7 @@ class _Indexing:
         if recording.is_complete:
             self._finish_as_duplicate(recording)
             return
-        tuning = Tuning(
-            settings.tracking.frames_per_second,
-            settings.detector.min_score,
-            settings.tracking.memory_seconds,
-            settings.tracking.motion_gate,
-        )
-        with closing(track(pictures_of(video, tuning), detector, encoder, tuning)) as steps:
+        with closing(track(video.frames(), detector, encoder, site.tuning)) as steps:
             for seconds, sightings in steps:
                 for sighting in sightings:
                     store_sighting(site, self._claimed, recording, sighting)

@@ -13,6 +13,7 @@ from storage import encoders
 from storage.store import Store
 from tracker.detection.choice import choose_detector
 from tracker.detection.detector import Detector
+from tracker.tuning import Tuning
 
 Report = Callable[[str], None]
 
@@ -39,6 +40,13 @@ class Site:
     @cached_property
     def encoder_file(self) -> ModelFile:
         return ModelFile.find(self.settings.encoder.model)
+
+    @property
+    def tuning(self) -> Tuning:
+        tracking, min_score = self.settings.tracking, self.settings.detector.min_score
+        return Tuning(
+            tracking.frames_per_second, min_score, tracking.memory_seconds, tracking.motion_gate
+        )
 
     def claim_encoder(self) -> ModelFile:
         """Move the store to the encoder in the settings, before storing or comparing vectors.
@@ -69,5 +77,5 @@ class Site:
                 self.detector_notice = choice.notice
                 if choice.notice:
                     self.options.report(choice.notice)
-                self._detector = Detector(choice.network, self.options, wanted.size)
+                self._detector = Detector(choice, self.options, wanted.size)
             return self._detector

@@ -25,7 +25,21 @@ CPU_SETTINGS = {
 }
 
 # OpenVINO sets up its NumPy bridge on first use, and two threads doing so at once deadlock.
-_CONVERTING_ARRAYS = threading.Lock()
+ov.Tensor(np.zeros(1, np.uint8)).data.sum()
+
+
+class _Compiled:
+    """Keeps its idle requests, so that calls reuse their buffers."""
+
+    def __init__(self, model: ov.CompiledModel) -> None:
+        self._model = model
+        self.idle: list[ov.InferRequest] = []
+
+    def take(self) -> ov.InferRequest:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return self._model.create_infer_request()
 
 
 class OpenVinoRunner:
@@ -38,29 +52,35 @@ class OpenVinoRunner:
         self.batch_size = self._batch_sizes[0]
         self.parallel_calls: int = self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
         self._compile = lru_cache(SHAPES_KEPT)(
-            lambda shape: compile_fixed(self._core, self._model, shape, self.parallel_calls)
+            lambda shape: _Compiled(
+                compile_fixed(self._core, self._model, shape, self.parallel_calls)
+            )
         )
         self._compiling = threading.Lock()
 
     def prepare(self, height: int, width: int) -> None:
         for count in self._batch_sizes:
-            self._compiled_for((count, height, width, 3))
+            self(np.zeros((count, height, width, 3), np.uint8))
 
     def __call__(self, images: Pixels) -> Floats:
-        requests = []
+        started = []
         while len(images):
             count = next(size for size in self._batch_sizes if size <= len(images))
             batch, images = images[:count], images[count:]
             compiled = self._compiled_for(batch.shape)
-            with _CONVERTING_ARRAYS:
-                requests.append(compiled.create_infer_request())
-                requests[-1].start_async(batch, share_inputs=True)
-        for request in requests:
+            started.append((compiled, request := compiled.take()))
+            if len(images):
+                request.start_async(batch, share_inputs=True)
+            else:  # This thread would only wait.
+                request.infer(batch, share_inputs=True, share_outputs=True)
+        for _, request in started[:-1]:
             request.wait()
-        with _CONVERTING_ARRAYS:
-            return np.concatenate([request.get_output_tensor().data for request in requests])
+        outputs = np.concatenate([request.get_output_tensor().data for _, request in started])
+        for compiled, request in started:
+            compiled.idle.append(request)
+        return outputs
 
-    def _compiled_for(self, shape: tuple[int, ...]) -> ov.CompiledModel:
+    def _compiled_for(self, shape: tuple[int, ...]) -> _Compiled:
         with self._compiling:
             return self._compile(shape)
 

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from reid.crops import stack
 from reid.errors import ModelError
 from tests import media
 from tracker.boxes import iou
 from tracker.detection import calibration
 from tracker.detection.choice import DETR, choose_detector
 from tracker.detection.detector import Detector
-from tracker.video import VideoFile, sample
+from tracker.frames import sample
+from tracker.mosaic import Mosaic
+from tracker.video import VideoFile
 
 TRUTH = np.array(list(media.PEOPLE.values()), np.float32)
 
@@ -29,15 +30,19 @@ def offline():
 
 @pytest.fixture(scope="module")
 def detr(models):
-    return Detector(choose_detector(DETR, models.options).network, models.options, 640)
+    return Detector(choose_detector(DETR, models.options), models.options, 640)
 
 
 def assert_finds_the_people(detector):
     photo = media.street_photo()
-    for found in (detector.detect([photo], 0.45)[0], detector.detect_in_photo(photo, 0.45)):
+    frames = [media.as_frame(1, 0, pixels) for pixels in (photo, media.empty_scene())]
+    for found in (
+        *detector.detect_in_frames(frames[:1], 0.45),
+        detector.detect_in_photo(photo, 0.45),
+    ):
         assert 3 <= len(found) <= 5
         assert iou(TRUTH, found.xyxy).max(1).min() > 0.8
-    assert len(detector.detect([media.empty_scene()], 0.2)[0]) == 0
+    assert len(detector.detect_in_frames(frames[1:], 0.2)[0]) == 0
 
 
 def test_the_default_detector_finds_the_people(models):
@@ -48,12 +53,34 @@ def test_detr_finds_the_people(detr):
     assert_finds_the_people(detr)
 
 
+@pytest.mark.parametrize("height", [90, 300], ids=["at its own scale", "shrunk"])
+@pytest.mark.usefixtures("shared")
+def test_a_mosaic_gives_the_boxes_of_the_whole_frame(models, height):
+    detector = models.detector()
+    pixels = next(media.walk("pale", 1, height))
+    pixels[:, 320:] = next(media.walk("dark", 1, 100))[:, :320]
+    frame = media.as_frame(1, 0, pixels)
+    [whole] = detector.detect_in_frames([frame], 0.45)
+    people, wanted = whole.xyxy * np.float32([1 / 4, 88 / 360] * 2), np.zeros((88, 160), bool)
+    for left, top, right, bottom in people.astype(int):
+        wanted[top - 3 : bottom + 3, left - 5 : right + 5] = True
+    found = Mosaic(wanted, detector, people).detect(frame, 0.45)
+    assert len(found) == len(whole) == 2
+    assert iou(whole.xyxy, found.xyxy).max(1).min() > 0.8
+
+
+def test_a_mosaic_does_not_pass_off_half_a_person_as_a_whole_one(models):
+    frame, wanted = media.as_frame(1, 0, next(media.walk("pale", 1))), np.zeros((88, 160), bool)
+    wanted[5:50, 5:50] = True
+    assert Mosaic(wanted, models.detector()).detect(frame, 0.2) is None
+
+
 def test_int8_agrees_with_the_reference_on_footage_it_was_not_calibrated_on(models, shared):
     video = VideoFile(shared / "footage/pets09/view1.mp4")
-    frames = stack([video.pixels(frame) for frame in sample(video.frames(), 0.1)], 480, 640)
-    network = choose_detector(models.settings.detector.model, models.options).network
+    frames = np.stack([frame.pixels((480, 640)) for frame in sample(video.frames(), 0.1)])
+    choice = choose_detector(models.settings.detector.model, models.options)
     reference, int8 = (
-        Detector(network, replace(models.options, device=device), 640).runner
+        Detector(choice, replace(models.options, device=device), 640).runner
         for device in ("reference", "cpu")
     )
     assert "int8" in int8.description

@@ -1,21 +1,22 @@
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests import media
-from tracker.detecting import Picture
+from tracker.boxes import iou
 from tracker.detection.detector import Detections
+from tracker.following import Follower
 from tracker.motion_gate import MotionGate
-from tracker.pipeline import Tuning, track
+from tracker.pipeline import track
+from tracker.tuning import Tuning
 
 RATE = 5
 
 
 @cache
 def noisy_scene(number):
-    noise = np.random.default_rng(number).integers(-12, 13, media.empty_scene().shape)
+    noise = np.random.default_rng(number).integers(-8, 9, media.empty_scene().shape)
     return (media.empty_scene() + noise).astype(np.uint8)
 
 
@@ -25,39 +26,47 @@ def with_patch(number, left, top, height, width, level):
     return frame
 
 
-def opened(frames, times=None):
-    gate, times = MotionGate(640, RATE), times or [n / RATE for n in range(len(frames))]
-    return [n for n, frame in enumerate(frames) if gate.changes(times[n], frame) is not None]
+@pytest.fixture
+def looks(shared, models):
+    def run(frames, times=None):
+        """Give a letter per frame: W for the whole of it, p for parts, and a dot for nothing."""
+        gate, times = MotionGate(models.detector(), RATE), times or np.arange(len(frames)) / RATE
+        changes = [
+            gate.changes(media.as_frame(1, *pair)) for pair in zip(times, frames, strict=True)
+        ]
+        return "".join("W" if c.needs_whole else "p" if c.cells.any() else "." for c in changes)
+
+    return run
 
 
-def test_a_still_noisy_scene_is_detected_once_a_second():
-    assert opened([noisy_scene(number) for number in range(11)]) == [0, 5, 10]
+def test_a_still_noisy_scene_is_detected_every_five_seconds(looks):
+    assert looks([noisy_scene(number) for number in range(26)]) == "W" + "." * 24 + "W"
 
 
-def test_uneven_timestamps_do_not_stretch_the_gap():
-    times = [0.04, 0.2, 0.4, 0.6, 0.8, 1.0, 1.2]
-    assert opened([noisy_scene(0)] * 7, times) == [0, 5]
+def test_someone_who_barely_shows_is_looked_for_within_a_second(looks):
+    frames = [noisy_scene(0), *(with_patch(n, 300, 100, 40, 16, 118) for n in range(1, 6))]
+    assert looks(frames) == "W....W"
+    assert looks(frames, [0.04, 0.2, 0.4, 0.6, 0.8, 1.0]) == "W....W"
 
 
 @pytest.mark.parametrize("left", [0, 301, 302, 634])
-def test_someone_tiny_opens_it_on_arriving_and_on_leaving(left):
+def test_someone_tiny_opens_it_on_arriving_and_on_leaving(looks, left):
     visit = [with_patch(number, left, 101, height=16, width=6, level=90) for number in (1, 2)]
-    assert opened([noisy_scene(0), *visit, noisy_scene(3)]) == [0, 1, 3]
+    assert looks([noisy_scene(0), *visit, noisy_scene(3)]) == "Wp.p"
 
 
-def test_swaying_is_stillness_and_creeping_is_not():
-    assert opened([with_patch(0, left, 50, 200, 80, 20) for left in (100, 102, 98, 101)]) == [0]
-    assert opened([with_patch(0, left, 50, 200, 80, 20) for left in range(100, 113, 3)]) == [
-        0,
-        2,
-        4,
-    ]
+def test_swaying_is_stillness_and_creeping_is_not(looks):
+    assert looks([with_patch(0, left, 50, 200, 80, 20) for left in (100, 102, 98, 101)]) == "W..."
+    assert looks([with_patch(0, left, 50, 200, 80, 20) for left in range(100, 113, 3)]) == "W.p.p"
 
 
-def sightings(models, frames, gate, detector=None):
-    pictures = (Picture(n + 1, n / RATE, frame) for n, frame in enumerate(frames))
-    tuning = Tuning(RATE, 0.45, 2, gate)
-    steps = track(pictures, detector or models.detector(), models.encoder(), tuning)
+def test_a_change_of_light_is_no_job_for_a_mosaic(looks):
+    assert looks([noisy_scene(0), noisy_scene(1) // 2]) == "WW"
+
+
+def sightings(models, frames, gate):
+    timed = (media.as_frame(n + 1, n / RATE, frame) for n, frame in enumerate(frames))
+    steps = track(timed, models.detector(), models.encoder(), Tuning(RATE, 0.45, 2, gate))
     return [sighting for _, ended in steps for sighting in ended]
 
 
@@ -70,24 +79,21 @@ def visit(seconds):
 def test_someone_who_stands_still_is_seen_as_without_the_gate(models, seconds):
     [gated], [plain] = (sightings(models, visit(seconds), gate) for gate in (True, False))
     assert (gated.start, gated.end) == pytest.approx((1.4, 1.2 + seconds))
-    assert np.array_equal(gated.boxes, plain.boxes)
-    assert gated.vector @ plain.vector > 0.999
+    assert np.array_equal(gated.boxes["frame"], plain.boxes["frame"])
+    assert iou(gated.boxes["xyxy"], plain.boxes["xyxy"]).min() > 0.85
+    assert gated.vector @ plain.vector > 0.9
 
 
 @pytest.mark.parametrize(
-    ("seconds", "mistakes", "spans"),
-    [(1, [7], [(1.6, 2.2)]), (4, [12, 17], [(1.4, 5.2)]), (0, [5], [])],
-    ids=["missed on arrival", "missed twice", "imagined once"],
+    ("seconds", "counts"), [(1, [0, 1, 1]), (0, [1, 0, 0])], ids=["missed", "imagined"]
 )
-def test_one_mistake_of_the_detector_is_not_repeated(models, seconds, mistakes, spans):
-    frames, real = visit(seconds), models.detector()
-    someone, nobody = (real.detect([frame], 0.3)[0] for frame in (visit(1)[7], frames[0]))
-
-    def detect(pictures, _min_score):
-        errs = [any(picture is frames[n] for n in mistakes) for picture in pictures]
-        shown = [not np.array_equal(picture, frames[0]) for picture in pictures]
-        found = [someone if a != b else nobody for a, b in zip(errs, shown, strict=True)]
-        return [Detections(each.xyxy, each.scores) for each in found]
-
-    fallible = SimpleNamespace(detect=detect, runner=real.runner, size=real.size)
-    assert [(s.start, s.end) for s in sightings(models, frames, True, fallible)] == spans
+def test_one_mistake_of_the_detector_is_not_repeated(models, seconds, counts):
+    detector, before = models.detector(), media.as_frame(1, 0, media.empty_scene())
+    gate, follower = MotionGate(detector, RATE), Follower(detector, 0.3)
+    follower.update(before, gate.changes(before), Detections.none())
+    [someone] = detector.detect_in_frames([media.as_frame(1, 0, visit(1)[7])], 0.3)
+    found = []
+    for number, whole in enumerate([Detections.none() if seconds else someone, None, None], 2):
+        frame = media.as_frame(number, number / RATE, visit(seconds)[7])
+        found.append(len(follower.update(frame, gate.changes(frame), whole)))
+    assert found == counts

@@ -4,13 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import media
-from tracker import pipeline
+from tracker import building
 from tracker.association import DeepSortAssociator
 from tracker.boxes import iou
+from tracker.building import SightingBuilder
 from tracker.crop_choice import CROPS_KEPT, CropChoice, sharpness, view_quality
-from tracker.detecting import Picture
 from tracker.detection.detector import Detections
-from tracker.pipeline import SightingBuilder
 from tracker.prefetch import prefetch
 
 
@@ -45,9 +44,9 @@ def test_runners_and_sparse_footage_keep_one_track(rate, metres_per_second):
 
 @pytest.mark.parametrize(("interval", "frames", "sightings"), [(0.2, 2, 0), (0.2, 3, 1), (5, 1, 1)])
 def test_a_glimpse_is_noise_unless_frames_are_rare(models, interval, frames, sightings):
-    builder, frame = SightingBuilder(models.encoder(), associator()), next(media.walk("pale", 1))
+    builder, frame = SightingBuilder(models.encoder(), associator(), 2), next(media.walk("pale", 1))
     for number in range(1, frames + 1):
-        builder.update(Picture(number, number * interval, frame), people_at(60))
+        builder.update(media.as_frame(number, number * interval, frame), people_at(60))
     assert len(builder.finish()) == sightings
 
 
@@ -55,7 +54,7 @@ def test_a_lone_person_is_embedded_about_once_a_second():
     tracker, asked = associator(), []
     for step in range(50):
         tracker.update(step / 5, people_at(5 * step), lambda i: asked.extend(i) or looks(i))
-    assert 9 <= len(asked) <= 11
+    assert 12 <= len(asked) <= 14
 
 
 @pytest.mark.parametrize("rate", [2, 5, 30])
@@ -74,13 +73,42 @@ def test_a_doubtful_detection_continues_a_track_but_starts_none():
 
 
 def test_someone_who_stays_is_handed_over_in_pieces(models, monkeypatch):
-    monkeypatch.setattr(pipeline, "LONGEST_SIGHTING_SECONDS", 2)
-    builder, frame = SightingBuilder(models.encoder(), associator()), next(media.walk("pale", 1))
+    monkeypatch.setattr(building, "LONGEST_SIGHTING_SECONDS", 2)
+    builder, frame = SightingBuilder(models.encoder(), associator(), 2), next(media.walk("pale", 1))
     sightings = [
-        s for n in range(25) for s in builder.update(Picture(n + 1, n / 5, frame), people_at(60))
+        s
+        for n in range(25)
+        for s in builder.update(media.as_frame(n + 1, n / 5, frame), people_at(60))
     ]
     spans = [(s.start, s.end) for s in [*sightings, *builder.finish()]]
     assert spans == [(0, 1.8), (2, 3.8), (4, 4.8)]
+
+
+def built(models, scenes):
+    """Each scene is where the pale and the dark coat stand, or None."""
+    builder, sightings = SightingBuilder(models.encoder(), associator(), 2), []
+    for number, lefts in enumerate(scenes):
+        pixels, shown = media.empty_scene(), [left for left in lefts if left is not None]
+        for name, left in zip(media.PEOPLE, lefts, strict=True):
+            if left is not None:
+                pixels[50:310, left : left + 100] = media.resize(media.person(name), 260, 100)
+        sightings += builder.update(media.as_frame(number, number / 5, pixels), people_at(*shown))
+    return [*sightings, *builder.finish()]
+
+
+def test_a_track_that_passes_to_someone_else_is_cut(models):
+    first, second = built(models, [(200, None)] * 14 + [(None, 200)] * 14)
+    assert (first.start, second.end) == (0, 5.4)
+    assert 2.6 <= first.end < second.start <= 3.8
+    pale, dark = models.encoder().embed([media.person(name) for name in media.PEOPLE])
+    assert all(crop.vector @ pale > crop.vector @ dark for crop in first.crops)
+    assert all(crop.vector @ dark > crop.vector @ pale for crop in second.crops)
+
+
+def test_two_tracks_that_swap_people_are_joined_up_again(models):
+    sightings = built(models, [(100, 330)] * 14 + [(330, 100)] * 14)
+    ends = sorted((s.start, s.end, *s.boxes["xyxy"][[0, -1], 0].tolist()) for s in sightings)
+    assert ends == [(0, 5.4, 100, 330), (0, 5.4, 330, 100)]
 
 
 def test_whole_lone_views_rate_best():

@@ -2,13 +2,15 @@ import io
 from fractions import Fraction
 from itertools import dropwhile
 
+import av
 import numpy as np
 import pytest
 
 from tests.media import write_video
 from tracker.clips import BOX_COLOUR, clip_span, write_clip
+from tracker.frames import Frame, Geometry, sample
 from tracker.sightings import BOX
-from tracker.video import UnreadableVideo, VideoFile, sample
+from tracker.video import UnreadableVideo, VideoFile
 
 FORMS = {
     "clean.mp4": {},
@@ -39,7 +41,7 @@ def shown_number(pixels):
 def assert_found_again(video, seconds, number):
     frames = video.frames_from(seconds, video.seek_table())
     found = next(dropwhile(lambda frame: frame.seconds < seconds - 0.01, frames))
-    assert (found.seconds, shown_number(video.pixels(found))) == (pytest.approx(seconds), number)
+    assert (found.seconds, shown_number(found.pixels())) == (pytest.approx(seconds), number)
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -86,9 +88,25 @@ def test_a_raw_stream_that_starts_between_keyframes_is_found_again(tmp_path):
 def test_pictures_come_out_as_a_player_shows_them(tmp_path, stored, prepare):
     frames = map(stored, counting_frames(3))
     video = VideoFile(write_video(tmp_path / "phone.mp4", frames, prepare=prepare))
-    pixels = video.pixels(next(video.frames()))
+    frame = next(video.frames())
+    pixels = frame.pixels()
     assert pixels.shape[:2] == (video.height, video.width) == (96, 128)
     assert pixels[:20, -20:].mean() > 240
+    corner = frame.pixels((10, 30), np.float32([108, 0, 128, 20]))
+    assert corner.shape == (10, 30, 3)
+    assert corner.mean() > 240
+
+
+@pytest.mark.parametrize("form", ["yuv420p", "yuvj420p", "yuv422p", "yuv420p10le", "nv12", "bgr24"])
+@pytest.mark.parametrize("space", ["ITU601", "ITU709"])
+@pytest.mark.parametrize("levels", ["MPEG", "JPEG"])
+def test_colours_are_those_that_were_encoded(form, space, levels):
+    colours = np.uint8([[220, 30, 40], [20, 200, 60], [30, 50, 230], [10, 10, 10], [245] * 3])
+    picture = av.VideoFrame.from_ndarray(colours[None].repeat(31, 0).repeat(17, 1), "rgb24")
+    levels = "JPEG" if "j" in form else levels
+    picture = picture.reformat(format=form, dst_colorspace=space, dst_color_range=levels)
+    shown = Frame(1, 0, picture, Geometry((31, 85))).pixels()
+    assert np.abs(shown[15, 8::17].astype(int) - colours).max() <= 4
 
 
 def test_a_cut_file_says_what_was_lost(tmp_path):
@@ -128,7 +146,7 @@ def test_a_clip_boxes_the_person_only_while_they_are_seen(tmp_path):
     boxes = np.array([(2.0, 21, [70, 30, 100, 90]), (2.6, 27, [82, 30, 112, 90])], BOX)
     write_clip(source, boxes, clip_span(2.0, 2.6, 2.2), tmp_path / "clip.mp4", None)
     clip = VideoFile(tmp_path / "clip.mp4")
-    frames = [clip.pixels(frame).astype(int) for frame in clip.frames()]
+    frames = [frame.pixels().astype(int) for frame in clip.frames()]
     assert len(frames) == 27
     assert shown_number(frames[0]) == 10
     assert np.abs(frames[13][40:80, 76].mean(0) - BOX_COLOUR).max() < 70

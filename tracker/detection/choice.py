@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from filelock import FileLock
 from reid import runtime
 from reid.errors import ModelError
 from tracker.detection import calibration
+from tracker.detection.detector import Choice
 
 if TYPE_CHECKING:
     from torch import nn
@@ -27,21 +27,14 @@ BOX_DECODING = [r"^__module\.network/", r"^aten::", r"\.dfl"]
 BEYOND_BACKBONE = [r"^(?!.*backbone).*"]
 
 
-@dataclass(frozen=True)
-class Choice:
-    network: runtime.Network
-    notice: str | None = None
-    """Set when this is not the detector that was asked for."""
-
-
 def choose_detector(model: str, options: runtime.Options, *, retry: bool = False) -> Choice:
     """A failed YOLO download is tried again only on `retry`, so that no start waits on it twice."""
     folder = options.cache_folder / "detectors"
     folder.mkdir(parents=True, exist_ok=True)
     if model == DETR:
-        return Choice(_detr(folder, options, ""))
+        return Choice(_detr(folder, options, ""), takes_mosaics=False)
     if Path(model).is_file():
-        return Choice(_yolo(Path(model), options))
+        return Choice(_yolo(Path(model), options), takes_mosaics=True)
     if Path(model).name != model:
         raise ModelError(f"The detector file {model} does not exist.")
 
@@ -52,7 +45,7 @@ def choose_detector(model: str, options: runtime.Options, *, retry: bool = False
         with FileLock(folder / "lock"), contextlib.suppress(ConnectionError):
             _ultralytics(options).download(weights)
     if weights.exists():
-        return Choice(_yolo(weights, options))
+        return Choice(_yolo(weights, options), takes_mosaics=True)
 
     remedy = (
         f"get {weights.name} from https://github.com/ultralytics/assets/releases, "
@@ -62,7 +55,8 @@ def choose_detector(model: str, options: runtime.Options, *, retry: bool = False
     unreachable.touch()
     return Choice(
         network,
-        f"{weights.name} could not be downloaded, so people are detected by {DETR}, which is "
+        takes_mosaics=False,
+        notice=f"{weights.name} could not be downloaded, so people are detected by {DETR}, which is "
         f"about ten times slower. For full speed, run `crosscam doctor` to download it again, or "
         f"{remedy}",
     )

@@ -1,0 +1,108 @@
+"""From one camera's detections to its sightings."""
+
+import numpy as np
+
+from reid.crops import Floats, Pixels
+from reid.encoder import Encoder
+from tracker.association import Associator
+from tracker.crop_choice import cut_crop, is_at_edge, view_quality
+from tracker.detection.detector import Detections
+from tracker.frames import Frame
+from tracker.pieces import Piece, Track
+from tracker.sightings import Sighting
+
+MIN_SEEN_SECONDS = 0.5
+"""Briefer tracks are noise. Each detection stands for the time since the frame before."""
+LONGEST_SIGHTING_SECONDS = 600
+"""Someone who stays longer gets a new sighting, which keeps memory flat."""
+EDGE_TRUST = 0.1
+"""A head or an arm coming into the picture looks unlike its owner, and must not cut a track."""
+SETTLING_SECONDS = 1.5
+"""How long the piece that may continue another is given to show its look."""
+
+
+class _FrameVectors:
+    """Cuts out and embeds a frame's detections when they are asked for, and none of them twice."""
+
+    def __init__(self, encoder: Encoder, frame: Frame, detections: Detections) -> None:
+        self.detections = detections
+        self.crops: dict[int, Pixels] = {}
+        self.known: dict[int, Floats] = {}
+        self._encoder, self._frame = encoder, frame
+
+    def __call__(self, indices: list[int]) -> Floats:
+        missing = [index for index in indices if index not in self.known]
+        self.crops |= {i: cut_crop(self._frame, self.detections.xyxy[i]) for i in missing}
+        vectors = self._encoder.embed([self.crops[index] for index in missing])
+        self.known.update(zip(missing, vectors, strict=True))
+        return np.array([self.known[index] for index in indices], np.float32)
+
+
+class SightingBuilder:
+    """Hands over each sighting once nothing can continue it."""
+
+    def __init__(self, encoder: Encoder, associator: Associator, memory_seconds: float) -> None:
+        self._encoder, self._associator, self._memory_seconds = encoder, associator, memory_seconds
+        self._thresholds = encoder.model.card.thresholds
+        self._tracks: dict[int, Track] = {}
+        self._ended: list[Piece] = []
+        self._seconds = 0.0
+        self._vectors: _FrameVectors | None = None
+
+    def update(self, frame: Frame, detections: Detections) -> list[Sighting]:
+        """Where nothing has moved, pass the same detections again."""
+        seconds, interval = frame.seconds, frame.seconds - self._seconds
+        self._seconds, vectors = seconds, self._vectors
+        is_new_view = not vectors or vectors.detections is not detections
+        if is_new_view or not vectors:
+            vectors = self._vectors = _FrameVectors(self._encoder, frame, detections)
+        live = self._associator.update(seconds, detections, vectors)
+        done = []
+        for track_id, track in list(self._tracks.items()):
+            if track_id not in live:
+                self._ended.append(self._tracks.pop(track_id).end())
+            elif seconds - track.piece.start >= LONGEST_SIGHTING_SECONDS:
+                done.append(self._tracks.pop(track_id).end())
+
+        views = view_quality(detections, *frame.size).tolist()
+        trust = np.where(is_at_edge(detections.xyxy, *frame.size), EDGE_TRUST, 1).tolist()
+        seen = {
+            index: self._tracks.setdefault(track_id, Track(self._thresholds))
+            for track_id, index in live.items()
+            if index is not None
+        }
+        fresh = [index for index, track in seen.items() if is_new_view or not track.piece.boxes]
+        vectors([i for i in fresh if seen[i].newest.choice.needs(seconds, views[i])])
+        for index, track in seen.items():
+            if index in fresh and (vector := vectors.known.get(index)) is not None:
+                if cut_off := track.see(vector, views[index] * trust[index]):
+                    self._ended.append(cut_off)
+                track.newest.choice.offer(seconds, views[index], vectors.crops[index], vector)
+            track.newest.boxes.append((seconds, frame.number, detections.xyxy[index]))
+            track.newest.seen_seconds += interval
+        return _sightings(done + self._settle(seconds - self._memory_seconds - SETTLING_SECONDS))
+
+    def finish(self) -> list[Sighting]:
+        self._ended += [track.end() for track in self._tracks.values()]
+        self._tracks.clear()
+        return _sightings(self._settle(np.inf))
+
+    def _settle(self, ended_by: float) -> list[Piece]:
+        """Join each piece that is due to the likest one that follows it, or else return it."""
+        done = []
+        for piece in sorted((p for p in self._ended if p.end <= ended_by), key=lambda p: p.end):
+            self._ended.remove(piece)
+            others = [*self._ended, *(track.piece for track in self._tracks.values())]
+            later = [other for other in others if other.could_continue(piece, self._memory_seconds)]
+            likest = max(later, key=lambda other: float(other.look @ piece.look), default=None)
+            if likest and (
+                likest.look @ piece.look >= self._thresholds.strong or likest.completes(piece)
+            ):
+                likest.absorb(piece)
+            else:
+                done.append(piece)
+        return done
+
+
+def _sightings(pieces: list[Piece]) -> list[Sighting]:
+    return [piece.as_sighting() for piece in pieces if piece.seen_seconds >= MIN_SEEN_SECONDS]

@@ -1,0 +1,104 @@
+"""Stretches of a track that show one person: cut where the look changes, and joined again."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reid.crops import Floats
+from reid.model_file import Thresholds
+from tracker.boxes import areas, intersections
+from tracker.crop_choice import CropChoice
+from tracker.sightings import BOX, Sighting
+
+EVIDENCE = 0.6
+"""How much view quality must add up before a look is trusted: one very good view, or a few."""
+GLIMPSE_EVIDENCE, GLIMPSE_SECONDS = 0.25, 0.5
+HEIGHTS_PER_SECOND = 1.5
+"""The fastest that someone is taken to move between two pieces."""
+
+
+@dataclass(eq=False)
+class Piece:
+    boxes: list[tuple[float, int, Floats]] = field(default_factory=list)
+    seen_seconds: float = 0
+    choice: CropChoice = field(default_factory=CropChoice)
+    weight: float = 0
+    _total: Floats | None = None
+
+    @property
+    def start(self) -> float:
+        return self.boxes[0][0]
+
+    @property
+    def end(self) -> float:
+        return self.boxes[-1][0]
+
+    @property
+    def look(self) -> Floats:
+        assert self._total is not None
+        return self._total / np.linalg.norm(self._total)
+
+    def add_look(self, vector: Floats, weight: float) -> None:
+        self._total = weight * vector if self._total is None else self._total + weight * vector
+        self.weight += weight
+
+    def add_boxes(self, other: "Piece") -> None:
+        self.boxes = sorted(self.boxes + other.boxes, key=lambda box: box[0])
+        self.seen_seconds += other.seen_seconds
+
+    def absorb(self, other: "Piece") -> None:
+        self.add_boxes(other)
+        self.add_look(other.look, other.weight)
+        self.choice.absorb(other.choice)
+
+    def could_continue(self, earlier: "Piece", longest_gap: float) -> bool:
+        gap, last, first = self.start - earlier.end, earlier.boxes[-1][2], self.boxes[0][2]
+        step = np.linalg.norm((first - last).reshape(2, 2).mean(0))
+        height = max(first[3] - first[1], last[3] - last[1])
+        return bool(0 < gap <= longest_gap and step <= height * (0.5 + HEIGHTS_PER_SECOND * gap))
+
+    def completes(self, earlier: "Piece") -> bool:
+        """Say whether this starts where someone who had only begun to show was last seen."""
+        boxes = np.stack([earlier.boxes[-1][2], self.boxes[0][2]])
+        shared = intersections(boxes[:1], boxes[1:]).item() / areas(boxes).min()
+        is_glimpse = earlier.weight < GLIMPSE_EVIDENCE
+        return is_glimpse and self.start - earlier.end <= GLIMPSE_SECONDS and shared >= 0.5
+
+    def as_sighting(self) -> Sighting:
+        return Sighting(np.array(self.boxes, BOX), self.choice.crops)
+
+
+class Track:
+    """A view unlike the rest starts a doubtful piece, which later views confirm or take back."""
+
+    def __init__(self, thresholds: Thresholds) -> None:
+        self._least = thresholds.possible
+        self.piece = Piece()
+        self._doubtful: Piece | None = None
+        self._vouched_for = 0
+
+    @property
+    def newest(self) -> Piece:
+        return self._doubtful or self.piece
+
+    def see(self, vector: Floats, weight: float) -> Piece | None:
+        """Take the look of the next box. Return the piece that this cuts off, if any."""
+        piece, doubtful = self.piece, self._doubtful
+        if piece.weight < EVIDENCE or piece.look @ vector >= self._least:
+            self.end().add_look(vector, weight)
+            self._vouched_for = len(piece.boxes) + 1
+            return None
+        self._doubtful = doubtful = doubtful or Piece()
+        doubtful.add_look(vector, weight)
+        if doubtful.weight < EVIDENCE or doubtful.look @ piece.look >= self._least:
+            return None
+        del piece.boxes[self._vouched_for :]  # Since its last look, they may show either person.
+        self.piece, self._doubtful, self._vouched_for = doubtful, None, len(doubtful.boxes) + 1
+        return piece
+
+    def end(self) -> Piece:
+        """Unconfirmed boxes stay with the track, but their crops may show someone else."""
+        if self._doubtful:
+            self.piece.add_boxes(self._doubtful)
+            self._doubtful = None
+        return self.piece
