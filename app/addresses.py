@@ -4,6 +4,8 @@ import ipaddress
 
 CROP_PATH = "/sightings/{sighting_id}/crop.jpg"
 CLIP_PATH = "/sightings/{sighting_id}/clip.mp4"
+FOOTAGE_PATH = "/recordings/{recording_id}/{seconds}.mp4"
+EXPORT_PATH = "/exports/{export_id}.zip"
 
 
 def is_loopback(host: str | None) -> bool:

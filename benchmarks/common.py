@@ -2,8 +2,12 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -22,3 +26,26 @@ def crosscam(store: Path, *arguments: object) -> list[dict]:
         check=True,
     )
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@contextmanager
+def running_app(store: Path) -> Iterator[int]:
+    """Start `streamlit run app/main.py` on a free loopback port, and give that."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    options = [f"--server.port={port}", "--server.headless=true"]
+    with subprocess.Popen(
+        [Path(sys.executable).with_name("streamlit"), "run", "app/main.py", *options],
+        cwd=Path(__file__).resolve().parents[1],
+        env=os.environ | {"CROSSCAM_DATA_DIR": str(store)},
+    ) as server:
+        try:
+            while server.poll() is None:
+                with socket.socket() as client:
+                    if client.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.2)
+            yield port
+        finally:
+            server.terminate()

@@ -48,18 +48,27 @@ def fill(store: Store, vectors: Floats, model: ModelFile) -> None:
         for number, first in enumerate(range(0, len(vectors), SIGHTINGS_PER_HOUR)):
             own = vectors[first : first + SIGHTINGS_PER_HOUR]
             ids = range(first + 1, first + len(own) + 1)
+            start = FIRST_HOUR + timedelta(hours=number // CAMERAS)
             texts = dict.fromkeys(["file_name", "media_key", "sha256", "detector"], str(number))
             recording = insert(Recording).values(
                 **texts,
                 camera_id=number % CAMERAS + 1,
                 media_stamp="",
-                started_at=FIRST_HOUR + timedelta(hours=number // CAMERAS),
+                started_at=start,
                 start_source=StartSource.operator,
                 seconds=3600,
                 is_complete=True,
             )
             sightings = [
-                {"start_seconds": 18 * place, "end_seconds": 18 * place + 10, "vector": vector}
+                {
+                    "start_seconds": 18 * place,
+                    "end_seconds": 18 * place + 10,
+                    "starts_at": start.timestamp() + 18 * place,
+                    "ends_at": start.timestamp() + 18 * place + 10,
+                    "upper_colours": 1 << place % 11,
+                    "lower_colours": 1 << place % 7,
+                    "vector": vector,
+                }
                 for place, vector in enumerate(own)
             ]
             common = {"recording_id": number + 1, "encoder_id": 1, "boxes": bytes(28 * 50)}

@@ -1,8 +1,9 @@
 """Vectors at nine bits a value: their signs for a first pass, and a byte for the second."""
 
 import math
+from collections.abc import Mapping
 from functools import cache
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,18 @@ class CompactVectors:
         self._bytes = np.empty((0, 0), np.int8)
         self._steps = np.empty(0, np.float32)
         self._count = 0
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        used = slice(self._count)
+        return {
+            "signs": self._signs[:, used],
+            "bytes": self._bytes[used],
+            "steps": self._steps[used],
+        }
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._signs, self._bytes, self._steps = arrays["signs"], arrays["bytes"], arrays["steps"]
+        self._count = len(self._steps)
 
     def append(self, vectors: NDArray[np.floating]) -> None:
         signs, levels, steps = _encode(vectors)

@@ -1,5 +1,6 @@
 """Files that belong to the store, addressed by key."""
 
+import hashlib
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -7,6 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class MediaStore:
@@ -52,6 +58,9 @@ class MediaStore:
         with self.writing(key) as path:
             path.write_bytes(content)
 
+    def keys_below(self, folder: str) -> set[str]:
+        return {f"{folder}/{path.name}" for path in (self.root / folder).glob("*")}
+
     def delete(self, key: str) -> None:
         """Delete a file, or all keys below this one. A user's own file is never touched."""
         if not self.owns(key):
@@ -59,9 +68,4 @@ class MediaStore:
         if (path := self.root / key).is_dir():
             shutil.rmtree(path)
         else:
-            path.unlink(missing_ok=True)
-
-    def keep_newest(self, prefix: str, count: int) -> None:
-        files = [path for path in (self.root / prefix).iterdir() if path.suffix != ".partial"]
-        for path in sorted(files, key=lambda path: path.stat().st_mtime)[:-count]:
             path.unlink(missing_ok=True)

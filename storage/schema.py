@@ -1,12 +1,12 @@
 """The tables. A change here needs a migration in `migrations/versions`."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import JSON, Enum, ForeignKey, MetaData
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, mapped_column, relationship
 
 from storage.columns import HalfVector, UtcTime, Vector, now
 
@@ -47,6 +47,10 @@ class Base(DeclarativeBase):
     }
 
 
+def _owned_by(table: str, **options: bool) -> MappedColumn[int]:
+    return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)  # type: ignore[arg-type]
+
+
 class Encoder(Base):
     """The model that made a vector. Vectors of two models cannot be compared."""
 
@@ -71,6 +75,32 @@ class Camera(Base):
     time_zone: Mapped[str]
     clock_offset_seconds: Mapped[float] = mapped_column(default=0)
     """Added to the camera's clock to give the true time."""
+    plan_x: Mapped[float | None]
+    plan_y: Mapped[float | None]
+    """Its place on the floor plan, as shares of the width and height."""
+
+
+class TravelTime(Base):
+    """The least time that anyone needs between two cameras, either way."""
+
+    __tablename__ = "travel_times"
+
+    first_id: Mapped[int] = _owned_by("cameras", primary_key=True)
+    second_id: Mapped[int] = _owned_by("cameras", primary_key=True)
+    """The greater of the two ids."""
+    seconds: Mapped[float]
+
+
+class Correction(Base):
+    """A change to a camera's times, in the words that an export's manifest gives it."""
+
+    __tablename__ = "corrections"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    camera_id: Mapped[int] = _owned_by("cameras", index=True)
+    description: Mapped[str]
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class Recording(Base):
@@ -93,6 +123,10 @@ class Recording(Base):
     seek_table: Mapped[bytes | None] = mapped_column(deferred=True)
     """Where timestamps cannot be sought: little-endian uint64 packet and float64 seconds pairs."""
     is_complete: Mapped[bool] = mapped_column(default=False)
+    time_scale: Mapped[float] = mapped_column(default=1)
+    """True seconds per second of the stream, which differ if it states a wrong frame rate."""
+    gaps: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
+    """The first and last second of each stretch that has no pictures."""
 
     camera: Mapped[Camera] = relationship(lazy="joined")
 
@@ -100,7 +134,8 @@ class Recording(Base):
         """Return the true time at an offset, in the camera's zone, if the start is known."""
         if self.started_at is None:
             return None
-        moment = self.started_at + timedelta(seconds=seconds + self.camera.clock_offset_seconds)
+        elapsed = seconds * self.time_scale + self.camera.clock_offset_seconds
+        moment = self.started_at.astimezone(UTC) + timedelta(seconds=elapsed)
         return moment.astimezone(ZoneInfo(self.camera.time_zone))
 
 
@@ -124,6 +159,14 @@ class Sighting(Base):
     boxes: Mapped[bytes] = mapped_column(deferred=True)
     """Little-endian records: float64 seconds, uint32 frame, float32 left, top, right, bottom."""
 
+    starts_at: Mapped[float | None] = mapped_column(index=True)
+    ends_at: Mapped[float | None]
+    """True Unix times, kept only for the sake of the index. `timeline.retime` derives them."""
+    upper_colours: Mapped[int | None]
+    lower_colours: Mapped[int | None]
+    """A bit for each colour of the clothes, or None if they cannot be told."""
+    is_monochrome: Mapped[bool] = mapped_column(default=False)
+
     recording: Mapped[Recording] = relationship()
     crops: Mapped[list["Crop"]] = relationship(order_by="Crop.quality.desc()", passive_deletes=True)
     link: Mapped["Link"] = relationship(passive_deletes=True)
@@ -134,9 +177,7 @@ class Crop(Base):
     __table_args__ = NEVER_REUSE_IDS
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    sighting_id: Mapped[int] = mapped_column(
-        ForeignKey("sightings.id", ondelete="CASCADE"), index=True
-    )
+    sighting_id: Mapped[int] = _owned_by("sightings", index=True)
     seconds: Mapped[float]
     quality: Mapped[float]
     media_key: Mapped[str]
@@ -149,14 +190,96 @@ class Link(Base):
 
     __tablename__ = "links"
 
-    sighting_id: Mapped[int] = mapped_column(
-        ForeignKey("sightings.id", ondelete="CASCADE"), primary_key=True
-    )
+    sighting_id: Mapped[int] = _owned_by("sightings", primary_key=True)
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), index=True)
     score: Mapped[float | None]
-    """None for a person's first sighting."""
+    """The mean cosine with the person's other sightings, if there are any."""
     actor: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    is_stale: Mapped[bool] = mapped_column(default=False, index=True)
+    """It waits to be worked out, or worked out again."""
+
+
+class Subject(Base):
+    """Someone whom an operator has in mind. One with a vector or a sighting is a saved search."""
+
+    __tablename__ = "subjects"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    sighting_id: Mapped[int | None] = mapped_column(ForeignKey("sightings.id"), index=True)
+    vector: Mapped[Vector | None] = mapped_column(HalfVector)
+    encoder_id: Mapped[int | None] = mapped_column(ForeignKey("encoders.id"))
+    is_monochrome: Mapped[bool] = mapped_column(default=False)
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Decision(Base):
+    """An operator's word on who is a subject and who is not. A later one outranks an earlier."""
+
+    __tablename__ = "decisions"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    subject_id: Mapped[int] = mapped_column(ForeignKey("subjects.id"), index=True)
+    description: Mapped[str]
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    undone_by: Mapped[str | None]
+    undone_at: Mapped[datetime | None]
+
+    verdicts: Mapped[list["Verdict"]] = relationship()
+
+
+class Verdict(Base):
+    __tablename__ = "verdicts"
+
+    decision_id: Mapped[int] = mapped_column(ForeignKey("decisions.id"), primary_key=True)
+    sighting_id: Mapped[int] = mapped_column(
+        ForeignKey("sightings.id"), primary_key=True, index=True
+    )
+    is_subject: Mapped[bool]
+    confirms: Mapped[bool | None]
+    """Whether this marks the sighting as confirmed, takes that mark away, or leaves it."""
+
+
+class Case(Base):
+    __tablename__ = "cases"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    notes: Mapped[str] = mapped_column(default="")
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class CaseEntry(Base):
+    __tablename__ = "case_entries"
+
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), primary_key=True)
+    sighting_id: Mapped[int] = mapped_column(
+        ForeignKey("sightings.id"), primary_key=True, index=True
+    )
+    note: Mapped[str] = mapped_column(default="")
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Export(Base):
+    __tablename__ = "exports"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
+    sha256: Mapped[str]
+    media_key: Mapped[str]
+    is_blurred: Mapped[bool]
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    case: Mapped[Case] = relationship(lazy="joined")
 
 
 class Job(Base):

@@ -42,7 +42,9 @@ def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
     offset, start = Camera.clock_offset_seconds, Recording.started_at
     least, most = session.execute(select(func.min(offset), func.max(offset)).where(*cameras)).one()
     earliest, latest = timedelta(seconds=least or 0), timedelta(seconds=most or 0)
-    length = timedelta(seconds=spans.latest_end)
+    is_timed = scope.after or scope.before
+    slowest = session.scalar(select(func.max(Recording.time_scale))) if is_timed else 1
+    length = timedelta(seconds=spans.latest_end * (slowest or 1))
 
     # The database sorts whole recordings, so that only those at an edge of the range are read.
     touching, within = [], []
@@ -56,16 +58,20 @@ def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
     states = np.full(spans.last_recording + 1, _OUTSIDE, np.uint8)
     whole = known.where(or_(start.is_(None), and_(True, *within)))
     states[list(session.connection().scalars(whole).all())] = _INSIDE
-    origins = np.zeros(len(states))
+    origins, scales = np.zeros((2, len(states)))
     if within:
-        edges = known.add_columns(start, offset).where(*touching, ~and_(*within))
-        for recording, started_at, clock_offset in session.execute(edges):
+        edges = known.add_columns(start, offset, Recording.time_scale).where(
+            *touching, ~and_(*within)
+        )
+        for recording, started_at, clock_offset, scale in session.execute(edges):
             states[recording], origins[recording] = _ACROSS, started_at.timestamp() + clock_offset
+            scales[recording] = scale
 
     state = states.take(spans.recordings)
     inside: NDArray[np.bool_] = state != _OUTSIDE
     across = np.flatnonzero(state == _ACROSS)
-    times = origins[spans.recordings[across], None] + spans.seconds[across]
+    theirs = spans.recordings[across, None]
+    times = origins[theirs] + scales[theirs] * spans.seconds[across]
     if scope.after:
         inside[across[times[:, 1] < scope.after.timestamp()]] = False
     if scope.before:

@@ -21,4 +21,4 @@ class Store:
                 f"The data folder {folder} cannot be used: {error.strerror}."
             ) from error
         self.media = MediaStore(folder / "media")
-        self.index = VectorIndex()
+        self.index = VectorIndex(folder / "index.safetensors")

@@ -1,9 +1,14 @@
 """Sighting vectors in memory. This is a cache: it follows the database, and holds no truth."""
 
 import threading
+import uuid
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 from sqlalchemy import ColumnElement, LargeBinary, select, type_coerce
 from sqlalchemy.orm import Session, joinedload
 
@@ -13,6 +18,8 @@ from storage.compact_vectors import CompactVectors, with_rows
 from storage.schema import Encoder, Sighting
 from storage.scope import Scope, Spans, in_scope
 
+UNSAVED_ROWS = 20_000
+"""Reading rows is slow, so after this many the index is saved for the next process."""
 _CHUNK = 2000
 _SPARE = 4
 """Fetched beyond the limit, since exact scores can swap near ties."""
@@ -21,15 +28,15 @@ _SPARE = 4
 class VectorIndex:
     """Holds only the vectors of the store's current encoder."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, snapshot: Path) -> None:
+        self._snapshot, self._lock = snapshot, threading.Lock()
         self._clear(turn=-1)
 
     def _clear(self, turn: int) -> None:
         self._ids, self._recordings = np.empty(0, np.int64), np.empty(0, np.int64)
         self._seconds, self._vectors = np.empty((0, 2)), CompactVectors()
         self._turn, self._count, self._newest, self._reembedded_through = turn, 0, 0, 0
-        self._last_recording, self._latest_end = 0, 0.0
+        self._last_recording, self._latest_end, self._saved_count = 0, 0.0, 0
 
     def nearest(
         self, session: Session, query: Vector, scope: Scope, limit: int, min_score: float = -2
@@ -58,6 +65,7 @@ class VectorIndex:
             encoder = encoders.current(session)
             if encoder and encoder.turn != self._turn:
                 self._clear(encoder.turn)
+                self._restore(session, encoder)
             if encoder:
                 if (reached := encoder.reembedded_through) > self._reembedded_through:
                     passed = Sighting.id.between(
@@ -66,11 +74,41 @@ class VectorIndex:
                     self._load(session, encoder, passed, cached=self._ids[: self._count])
                     self._reembedded_through = reached
                 self._load(session, encoder, Sighting.id > self._newest, cached=self._ids[:0])
+                if self._count - self._saved_count >= max(UNSAVED_ROWS, self._count // 20):
+                    self._save(session, encoder)
             used = slice(self._count)
             spans = Spans(
                 self._recordings[used], self._seconds[used], self._last_recording, self._latest_end
             )
             return self._ids[used], spans, self._vectors
+
+    def _save(self, session: Session, encoder: Encoder) -> None:
+        used, self._saved_count = slice(self._count), self._count
+        arrays = self._vectors.arrays() | {
+            "ids": self._ids[used],
+            "recordings": self._recordings[used],
+            "seconds": self._seconds[used],
+            "marks": np.array([self._newest, self._reembedded_through]),
+        }
+        unfinished = self._snapshot.with_name(f"{uuid.uuid4().hex}.partial")
+        with suppress(OSError, SafetensorError):  # A full disk must not stop a search.
+            whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+            save_file(whole, unfinished, {"of": _identity(session, encoder, self._newest)})
+            unfinished.replace(self._snapshot)
+        unfinished.unlink(missing_ok=True)
+
+    def _restore(self, session: Session, encoder: Encoder) -> None:
+        with suppress(OSError, SafetensorError), safe_open(self._snapshot, "numpy") as saved:
+            newest, reembedded_through = saved.get_tensor("marks").tolist()
+            is_ours = saved.metadata()["of"] == _identity(session, encoder, newest)
+            if is_ours and reembedded_through <= encoder.reembedded_through:
+                arrays = {name: saved.get_tensor(name) for name in saved.keys()}  # noqa: SIM118
+                self._vectors.restore(arrays)
+                self._ids, self._recordings = arrays["ids"], arrays["recordings"]
+                self._seconds, self._latest_end = arrays["seconds"], arrays["seconds"].max()
+                self._newest, self._reembedded_through = newest, reembedded_through
+                self._last_recording = int(self._recordings.max())
+                self._count = self._saved_count = len(self._ids)
 
     def _load(
         self,
@@ -94,3 +132,9 @@ class VectorIndex:
             self._newest = max(self._newest, ids[-1])
             self._last_recording = max(self._last_recording, *recordings)
             self._latest_end = max(self._latest_end, *ends)
+
+
+def _identity(session: Session, encoder: Encoder, newest: int) -> str:
+    """Tell this database from another, or from an older backup, that has taken its place."""
+    stored = select(type_coerce(Sighting.vector, LargeBinary)).where(Sighting.id == newest)
+    return f"{encoder.sha256} {encoder.turn} {(session.scalar(stored) or b'').hex()}"

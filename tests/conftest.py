@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 from app.services.site import Site
 from app.settings import load_settings
@@ -93,3 +95,17 @@ def crosscam():
         return done
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("needs Chromium on the PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        context = playwright.chromium.launch(executable_path=chromium).new_context(
+            viewport={"width": 1400, "height": 1000}
+        )
+        context.set_default_timeout(60_000)
+        yield context

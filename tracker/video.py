@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 import av
 import numpy as np
@@ -23,10 +23,12 @@ FALLBACK_RATE = 25
 LENGTH_TOLERANCE_SECONDS = 1.0
 PACKETS_SAMPLED = 250
 SEEK_STEP_SECONDS = 2.0
+SHORTEST_GAP_SECONDS = 5.0
 KEYFRAME = np.dtype([("packet", "<u8"), ("seconds", "<f8")])
 """A row of a seek table. Stores keep these bytes, so the layout must not change."""
 
-Packets = Iterator["av.Packet[av.VideoStream]"]
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
+Packets = Iterator[Packet]
 
 
 class UnreadableVideo(Exception):
@@ -41,14 +43,17 @@ class VideoFile:
         self.frame_count = 0
         self.seconds_read = 0.0
         self.damaged_at: float | None = None
+        self.gaps: list[list[float]] = []
+        """Stretches without pictures, as recorders leave when they record only on motion."""
         self._restarted = False
+        self._decoded_packets: list[Packet] | None = None
         self._keyframes: list[tuple[int, float]] = []
         with self._opened() as (container, stream):
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableVideo("its picture is larger than 8K (8192 x 4320)")
             self._frame_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
             self._is_raw = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
-            self._is_avi = container.format.name == "avi"
+            self.format, self._is_avi = container.format.name, container.format.name == "avi"
             self._stated_seconds = None if self._is_raw else _stated_seconds(container, stream)
             self.created_at = _creation_time(container)
             packets = container.demux(stream)
@@ -65,7 +70,7 @@ class VideoFile:
 
     def frames(self) -> Iterator[Frame]:
         """Yield all that decodes. Afterwards, `losses` and `seek_table` are known."""
-        self.damaged_at, self._keyframes = None, []
+        self.damaged_at, self._keyframes, self.gaps = None, [], []
         places: dict[int | None, int] = {}
 
         def noted(packets: Packets) -> Packets:
@@ -83,6 +88,8 @@ class VideoFile:
                 due = self._keyframes[-1][1] + SEEK_STEP_SECONDS if self._keyframes else 0
                 if place is not None and frame.picture.pts is not None and frame.seconds >= due:
                     self._keyframes.append((place, frame.seconds))
+                if frame.number > 1 and frame.seconds - self.seconds_read > SHORTEST_GAP_SECONDS:
+                    self.gaps.append([self.seconds_read, frame.seconds])
                 self.frame_count, self.seconds_read = frame.number, clock.expected
                 self._restarted = clock.restarted
                 yield frame
@@ -118,6 +125,15 @@ class VideoFile:
                 margin = 2 * margin + 2
         yield from self.frames()
 
+    def packets_from(
+        self, seconds: float, seek_table: bytes | None
+    ) -> Generator[tuple[float, Packet]]:
+        """Yield the packets behind `frames_from`, each with the time that decoding has reached."""
+        packets = self._decoded_packets = []
+        for frame in self.frames_from(seconds, seek_table):
+            yield from ((frame.seconds, packet) for packet in packets if packet.size)
+            packets.clear()
+
     def losses(self) -> str | None:
         stated = self._stated_seconds or 0
         if self.seconds_read < stated - LENGTH_TOLERANCE_SECONDS - self._frame_seconds:
@@ -152,8 +168,12 @@ class VideoFile:
 
     def _pictures(self, stream: av.VideoStream, packets: Packets) -> Iterator[av.VideoFrame]:
         """Decode packet by packet, so that a bad one loses only its own pictures."""
+        if kept := self._decoded_packets:
+            kept.clear()  # They are from a seek that overshot.
         try:
             for packet in packets:
+                if kept is not None:
+                    kept.append(packet)
                 try:
                     pictures = stream.decode(packet)
                 except av.FFmpegError:

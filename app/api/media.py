@@ -1,28 +1,57 @@
-"""Crops and clips over HTTP, with the range requests that browsers play video by."""
+"""Crops, clips and exports over HTTP."""
 
 from collections.abc import Callable
-from pathlib import Path
+from itertools import chain
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from app.addresses import CLIP_PATH, CROP_PATH
+from app.addresses import CLIP_PATH, CROP_PATH, EXPORT_PATH, FOOTAGE_PATH
 from app.errors import UserError
-from app.services import evidence
+from app.services import evidence, exporting
 from app.services.site import Site
+from tracker.clips import Clip, stream_clip
 
 
 def media_routes(site: Site) -> list[Route]:
-    def route(path: str, find: Callable[[Site, int], Path]) -> Route:
-        def respond(request: Request) -> Response:
-            try:
-                file = find(site, request.path_params["sighting_id"])
-            except UserError as error:
-                return PlainTextResponse(str(error), 404)
-            # Another store on the same port has other pictures under the same ids.
-            return FileResponse(file, headers={"Cache-Control": "no-store"})
+    def crop(sighting_id: int) -> Response:
+        return FileResponse(evidence.best_crop(site, sighting_id))
 
-        return Route(path.format(sighting_id="{sighting_id:int}"), respond)
+    def clip(sighting_id: int) -> Response:
+        return _streamed(evidence.sighting_clip(site, sighting_id))
 
-    return [route(CROP_PATH, evidence.best_crop), route(CLIP_PATH, evidence.clip)]
+    def footage(recording_id: int, seconds: float) -> Response:
+        return _streamed(evidence.footage_clip(site, recording_id, seconds))
+
+    def export(export_id: int) -> Response:
+        name = f"crosscam-export-{export_id}.zip"
+        return FileResponse(exporting.export_path(site, export_id), filename=name)
+
+    return [
+        _route(CROP_PATH, crop),
+        _route(CLIP_PATH, clip),
+        _route(FOOTAGE_PATH, footage),
+        _route(EXPORT_PATH, export),
+    ]
+
+
+def _route(path: str, answer: Callable[..., Response]) -> Route:
+    def respond(request: Request) -> Response:
+        try:
+            response = answer(**request.path_params)
+        except UserError as error:
+            response = PlainTextResponse(str(error), 404)
+        # Another store on the same port has other pictures under the same ids.
+        response.headers["Cache-Control"] = "no-store"
+        return response
+
+    return Route(path.replace("_id}", "_id:int}").replace("seconds}", "seconds:float}"), respond)
+
+
+def _streamed(clip: Clip) -> Response:
+    parts = stream_clip(clip)
+    with evidence.reading("The recording"):
+        head = next(parts)  # Once this is sent, a failure can no longer be explained.
+    length = {"X-Duration": f"{(clip.span[1] - clip.span[0]) * clip.time_scale:.3f}"}
+    return StreamingResponse(chain([head], parts), media_type="video/mp4", headers=length)

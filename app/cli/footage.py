@@ -92,6 +92,7 @@ def _plan(
     paths: list[Path], camera: str | None, start: datetime | None, zone: "ZoneInfo"
 ) -> list["PlannedFile"]:
     from app.services.importing import camera_name, plan_paths
+    from app.services.start_times import exactly_in_zone
 
     plan = plan_paths(paths, zone)
     for name in plan.skipped:
@@ -108,13 +109,16 @@ def _plan(
         raise UserError(
             "Several files of one camera cannot all begin at --start. Index them one at a time."
         )
-    return [planned.starting(start, zone) for planned in files]
+    return [planned.starting(exactly_in_zone(start, zone), zone) for planned in files]
 
 
 def _report(planned: "PlannedFile", job: "Job", as_json: bool) -> None:
-    from app.services.footage import count_of, duration
-    from app.services.importing import START_SOURCES
+    from app.services.start_times import describe_source
+    from app.services.wording import count_of, duration
 
+    start = planned.start
+    if job.started_at and start and job.started_at.timestamp() != start.timestamp():
+        start = job.started_at  # The name was read in the camera's own zone.
     if as_json:
         print_json(
             {
@@ -125,14 +129,14 @@ def _report(planned: "PlannedFile", job: "Job", as_json: bool) -> None:
                 "footage_seconds": round(job.done_seconds, 3),
                 "seconds": round(job.work_seconds, 3),
                 "camera": job.camera_name,
-                "start": planned.start,
+                "start": start,
                 "start_source": job.start_source,
             }
         )
         return
     if job.recording_id:
-        source = START_SOURCES[job.start_source]
-        begins = f"{planned.start:%F %T %Z} ({source})" if planned.start else source
+        source = describe_source(job.start_source, start)
+        begins = f"{start:%F %T %Z} ({source})" if start else source
         results.print(
             f"{job.file_name}: {count_of(job.sighting_count, 'sighting')} in "
             f"{duration(job.done_seconds)} of footage, indexed in {duration(job.work_seconds)}. "

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import footage, models, search, system
+from app.cli import cameras, cases, footage, models, search, system
 from app.cli.terminal import say
 from app.errors import EXPECTED
 
@@ -19,6 +19,8 @@ for command in (
     system.serve,
     footage.index,
     search.search,
+    cases.export_case,
+    cases.verify,
     footage.export_mot,
     models.embed,
     models.evaluate,
@@ -26,6 +28,7 @@ for command in (
     system.doctor,
 ):
     cli.command()(command)
+cli.add_typer(cameras.camera)
 
 
 def main() -> None:

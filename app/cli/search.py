@@ -37,6 +37,7 @@ def search(
     """Find where and when the person in the photos was seen."""
     from app.services import search as searching
     from app.services.footage import coverage
+    from app.services.watching import watched
     from storage.scope import Scope
 
     site, scope, any_unreadable = open_site(), Scope(camera or ()), False
@@ -46,6 +47,8 @@ def search(
         say(f"These results may be incomplete. {waiting}")
     elif not held.cameras:
         say("There is no footage to search yet. Add some with `crosscam index`.")
+    zone, covered = site.settings.time_zone, watched(site, scope)
+    lanes = {lane.camera: lane.describe(zone) for lane in covered.lanes}
     with progress_bar() as bar:
         for query in bar.track(
             [[p] for p in photos] if each else [photos], description="Searching"
@@ -59,15 +62,22 @@ def search(
                 if as_json:
                     print_json({"query": name, "matches": [], "error": str(error)})
                 continue
+            sought = searching.Query.of_photos(site, crops)
             matches = searching.search(
-                site, crops, scope, top=top, include_weak=include_weak, actor=actor()
+                site, sought, scope, top=top, include_weak=include_weak, actor=actor()
             )
+            doubts = searching.cautions(sought, matches)
             if as_json:
-                print_json({"query": name, "matches": [asdict(match) for match in matches]})
+                found = {"query": name, "matches": [asdict(match) for match in matches]}
+                print_json(found | {"cautions": doubts, "coverage": lanes})
             else:
                 _print_table(name, matches)
-                if doubt := searching.caution(matches):
+                for doubt in doubts:
                     results.print(doubt, soft_wrap=True)
+    if lanes and not as_json:
+        results.print(covered.summary(zone), soft_wrap=True)
+        for name, text in lanes.items():
+            results.print(f"  {name}: {text}", soft_wrap=True)
     raise typer.Exit(any_unreadable)
 
 
@@ -89,6 +99,7 @@ def _print_table(name: str, matches: list["Match"]) -> None:
         table = Table("Match", "Camera", "When", "Sighting", "Person", box=None)
         for match in matches:
             strength, when = f"{match.score:.2f} {match.strength}", ", ".join(match.describe_time())
+            strength += ", monochrome" * match.is_monochrome
             table.add_row(
                 strength, match.camera, when, str(match.sighting_id), str(match.person_id)
             )

@@ -48,8 +48,8 @@ def open_site() -> "Site":
 
 def catch_up_with_encoder(site: "Site") -> None:
     """Finish a change of encoder, since there may be no worker to do it."""
-    from app.services.footage import count_of
     from app.services.reembedding import reembed
+    from app.services.wording import count_of
     from storage.encoders import backlog
 
     name = site.claim_encoder().name

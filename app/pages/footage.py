@@ -15,9 +15,11 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from app.errors import UserError
 from app.pages.widgets import ACTOR, notice
 from app.services import importing
-from app.services.footage import count_of, coverage, duration, recent_jobs
-from app.services.importing import START_SOURCES, Plan, PlannedFile
+from app.services.footage import coverage, recent_jobs
+from app.services.importing import Plan, PlannedFile
 from app.services.site import Site
+from app.services.start_times import describe_source
+from app.services.wording import count_of, duration
 from storage.schema import Job, JobStatus
 
 TIME_FORMAT = "YYYY-MM-DD HH:mm:ss"
@@ -126,7 +128,7 @@ def _check_plan(draft: _Draft, zone: ZoneInfo) -> list[PlannedFile]:
             "Start": pd.to_datetime(
                 pd.Series([_local(planned.start, zone) for _, planned in shown])
             ),
-            "Suggested start from": [START_SOURCES[planned.start_source] for planned in files],
+            "Suggested start from": [describe_source(f.start_source, f.start) for f in files],
             "Length": [duration(planned.seconds) for planned in files],
         }
     )

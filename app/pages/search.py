@@ -1,143 +1,186 @@
-"""The Search page: photos in, sightings out."""
+"""The Search page: photos or a sighting in, and a ranking that the operator refines."""
 
-import base64
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
-from streamlit.navigation.page import StreamlitPage
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from app.pages.results import show_results
-from app.pages.widgets import ACTOR, notice
-from app.services.footage import Coverage, coverage
-from app.services.importing import EARLIEST_YEAR, LATEST_YEAR, in_zone
-from app.services.query_photos import PeopleInPhoto, people_in
-from app.services.recordings import as_jpeg
-from app.services.search import Match, search
+from app.pages import cards
+from app.pages.coverage import show_coverage
+from app.pages.photos import MAX_PHOTO_MEGABYTES, pick_people, show_candidate
+from app.pages.widgets import (
+    ACTOR,
+    changing,
+    choose_scope,
+    go,
+    has_cameras,
+    notice,
+    number_in_link,
+    panel,
+    showing_errors,
+)
+from app.services import decisions, saved_searches
+from app.services.cameras import camera_names
+from app.services.footage import coverage
+from app.services.saved_searches import SavedSearch
+from app.services.search import Match, Query, cautions, search
 from app.services.site import Site
-from reid.crops import Pixels, resize
-from reid.errors import UnreadablePhoto
-from reid.photos import read_photo
+from app.services.watching import Watched, watched
+from app.services.wording import count_of
+from reid.crops import Pixels
 from storage.scope import Scope
 
 PAGE_SIZE = 24
-PREVIEW_HEIGHT = 256
-MAX_PHOTO_MEGABYTES = 100
 
 
-def show_search(site: Site, footage_page: StreamlitPage) -> None:
+@dataclass(frozen=True)
+class _Upload:
+    picks: dict[str, int | None]
+    search_id: int | None
+    crop: Pixels | None
+
+
+@dataclass(frozen=True)
+class _Answer:
+    question: tuple[object, ...]
+    top: int
+    matches: list[Match]
+    waiting: str | None
+    watched: Watched
+
+
+def show_search(site: Site) -> None:
     st.header("Search")
-    held = coverage(site)
-    if not held.cameras and not held.waiting_files:
-        notice("info", "There is no footage to search yet. Add recordings first, then come back.")
-        st.page_link(footage_page, label="Add footage", icon=":material/add:")
+    cameras = camera_names(site)
+    if not has_cameras(cameras):
         return
-
     st.caption(
         "Matching goes by clothing and build, not by face, so use a photo from the same day as "
         "the footage. A view of the whole body works best."
     )
-    query, results = st.columns([1, 2.8], gap="large")
-    picker = results.container()
+    query, results = st.columns([1, 3.2], gap="large")
+    picker, saved = results.container(), None
     with query:
-        photos = st.file_uploader(
-            "Photos of one person", accept_multiple_files=True, max_upload_size=MAX_PHOTO_MEGABYTES
-        )
+        with st.container(), showing_errors():
+            saved = _choose_search(site, picker)
         with st.container():
-            picks, crops = _pick_people(site, photos, picker)
-        scope = _choose_scope(site, held)
-        include_weak = st.toggle("Show weak matches too")
+            if saved and len(saved.query.confirmed) > bool(saved.source):
+                _show_confirmed(site, saved.query.confirmed)
+        scope = choose_scope(site, cameras, ("cameras", "after", "before"))
+        include_weak = st.toggle("Show weak matches too", key="weak", bind="query-params")
     with results:
-        if not crops:
-            if not picks:
-                waiting = held.describe_waiting() or ""
-                notice("info", f"Upload a photo of the person to search for. {waiting}")
-            return
-        matches, held, has_more = _search_once(site, picks, crops, scope, include_weak)
-        show_results(site, matches, held, scope, has_more=has_more)
-        if has_more and st.button("Show more"):
-            st.session_state["pages"] += 1
-            st.rerun()
+        if saved:
+            _show_results(site, saved, scope, include_weak)
+        elif not st.session_state.get("people"):
+            notice("info", "Upload a photo of the person, or pick them out on the People page.")
 
 
-def _search_once(
-    site: Site, picks: dict[str, int | None], crops: list[Pixels], scope: Scope, include_weak: bool
-) -> tuple[list[Match], Coverage, bool]:
+def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
+    """The address names the search. New photos start another, and the last one is remembered."""
+    state, search_id = st.session_state, number_in_link("search")
+    upload: _Upload = state.get("upload") or _Upload({}, None, None)
+    if upload.picks and search_id not in (None, upload.search_id):
+        _clear_photos()
+    photos = st.file_uploader(
+        "Photos of one person",
+        accept_multiple_files=True,
+        max_upload_size=MAX_PHOTO_MEGABYTES,
+        key=f"photos{state.get('uploader', 0)}",
+    )
+    picks, crops = pick_people(site, photos, picker)
+    if picks != upload.picks and (picks or search_id == upload.search_id):
+        query = Query.of_photos(site, crops) if crops else None
+        search_id = saved_searches.from_photos(site, query, ACTOR) if query else None
+        upload = state["upload"] = _Upload(picks, search_id, crops[0] if crops else None)
+    else:
+        search_id = search_id or state.get("last_search")
+        upload = state["upload"] = _Upload(picks, upload.search_id, upload.crop)
+    state["last_search"] = None
+    if search_id is None:
+        st.query_params.pop("search", None)
+        return None
+    st.query_params["search"] = str(search_id)
+    saved = saved_searches.reopen(site, search_id)
+    crop = upload.crop if upload.search_id == search_id else None
+    state["sought"] = next(iter(saved.query.confirmed), None) if crop is None else crop
+    state["last_search"] = search_id
+    if not picks:
+        _show_origin(saved, crop)
+    return saved
+
+
+def _clear_photos() -> None:
+    st.session_state["uploader"] = st.session_state.get("uploader", 0) + 1
+
+
+def _show_origin(saved: SavedSearch, crop: Pixels | None) -> None:
+    if saved.source:
+        st.html(f'<div class="candidate">{cards.crop_html(saved.source)}</div>')
+        st.caption(f"Searching for the person in sighting {saved.source}.")
+    elif crop is not None:
+        show_candidate(crop)
+    else:
+        st.caption(f"Search {saved.id} began with a photo. Photos are not kept.")
+    if st.button("New search"):
+        st.session_state["last_search"] = None
+        st.query_params.pop("search")
+        st.rerun()
+
+
+def _show_confirmed(site: Site, ids: Sequence[int]) -> None:
+    """These stand beside the candidates, so that confirming one moves no button under the mouse."""
+    crops = "".join(cards.crop_html(id_, f'data-action="play" data-id="{id_}"') for id_ in ids)
+    cards.handled(
+        site, panel(f'<b>{len(ids)} confirmed</b><div class="strip">{crops}</div>', "theirs")
+    )
+    if st.button("Show their route", icon=":material/route:"):
+        go("route", sighting=ids[0])
+    cards.offer_saving("Save them to a case", ids)
+
+
+def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) -> None:
+    answer, query = _answer(site, saved, scope, include_weak), saved.query
+    matches, has_more = answer.matches[: answer.top], len(answer.matches) > answer.top
+    with st.container():
+        show_coverage(site, answer.watched)
+        if answer.waiting:
+            notice("warning", f"These results may be incomplete. {answer.waiting}")
+            st.button("Search again", on_click=st.session_state.pop, args=("answer", None))
+    with st.container():
+        if matches:
+            cameras = count_of(len({match.camera for match in matches}), "camera")
+            found = f"{count_of(len(matches), 'sighting')} on {cameras}, best match first."
+            found = f"The best {len(matches)} sightings." if has_more else found
+            st.caption(f"{found} Confirm or reject some, and the others are ranked again.")
+        else:
+            wider = "" if scope == Scope() else "widen the camera and time filters, "
+            lead = "No further match" if query.confirmed else "No match"
+            notice("info", f"{lead}. You can {wider}try another photo, or show weak matches too.")
+        for doubt in cautions(query, matches):
+            notice("info", doubt)
+        if (scope.after or scope.before) and any(match.start is None for match in matches):
+            notice("info", "The time filter cannot apply to recordings whose start is unknown.")
+    shown = (cards.card(match, "compare", "confirm", "reject") for match in matches)
+    if click := cards.show_cards(site, shown, "matches"):
+        with changing():
+            decisions.judge_match(site, saved.id, click.id, click.action == "confirm", ACTOR)
+    if has_more and st.button("Show more"):
+        st.session_state["top"] = saved.id, answer.top + PAGE_SIZE
+        st.rerun()
+    cards.show_decisions(site, decisions.in_search(site, saved.id))
+
+
+def _answer(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) -> _Answer:
     """Keep results until the question changes, so that cards stay put while clips are played."""
-    state, question = st.session_state, (picks, scope, include_weak)
-    if state.get("question") != question:
-        state.update(question=question, pages=1, answer=None)
-    top = PAGE_SIZE * state["pages"]
-    if not state.get("answer") or state["answer"][0] != top:
-        held = coverage(site)
+    state, query = st.session_state, saved.query
+    extended, top = state.get("top", (None, 0))
+    top = top if extended == saved.id else PAGE_SIZE
+    question = saved.id, query.confirmed, query.rejected, scope, include_weak, top
+    answer: _Answer | None = state.get("answer")
+    if answer is None or answer.question != question:
+        waiting, covered = coverage(site).describe_waiting(), watched(site, scope)
         with st.spinner("Searching"):
-            found = search(site, crops, scope, top=top + 1, include_weak=include_weak, actor=ACTOR)
-        state["answer"] = top, found, held
-    _, found, held = state["answer"]
-    return found[:top], held, len(found) > top
-
-
-def _pick_people(
-    site: Site, photos: list[UploadedFile], picker: DeltaGenerator
-) -> tuple[dict[str, int | None], list[Pixels]]:
-    """Return who is picked in each readable photo, and the crops of those picks."""
-    known: dict[str, PeopleInPhoto] = st.session_state.get("people", {})
-    found = st.session_state["people"] = {}
-    picks: dict[str, int | None] = {}
-    for photo in photos:
-        try:
-            with st.spinner("Looking for people"):
-                people = known.get(photo.file_id) or people_in(site, read_photo(photo, photo.name))
-        except UnreadablePhoto as error:
-            notice("error", str(error))
-            continue
-        found[photo.file_id] = people
-        if people.is_guess:
-            notice("warning", f"Nobody was detected in {photo.name}, so the whole photo is used.")
-        picks[photo.file_id] = _pick(people.crops, photo, picker)
-    return picks, [found[key].crops[pick] for key, pick in picks.items() if pick is not None]
-
-
-def _pick(crops: list[Pixels], photo: UploadedFile, picker: DeltaGenerator) -> int | None:
-    if len(crops) == 1:
-        _show_candidate(crops[0])
-        return 0
-    key = f"pick{photo.file_id}"
-    picked: int | None = st.session_state.get(key)
-    if picked is not None:
-        _show_candidate(crops[picked])
-        st.button("Pick someone else", f"{key}again", on_click=st.session_state.pop, args=(key,))
-        return picked
-    picker.text(f"{photo.name} shows {len(crops)} people. Which one are you looking for?")
-    with picker.container(horizontal=True):
-        for index, crop in enumerate(crops):
-            with st.container(width=104, gap="xsmall"):
-                _show_candidate(crop)
-                choose = {key: index}
-                label = f"Pick {index + 1}"
-                st.button(
-                    label,
-                    f"{key}-{index}",
-                    on_click=st.session_state.update,
-                    args=(choose,),
-                    width="stretch",
-                )
-    return None
-
-
-def _show_candidate(crop: Pixels) -> None:
-    scale = PREVIEW_HEIGHT / max(crop.shape[:2])
-    preview = resize(crop, *(max(1, round(side * scale)) for side in crop.shape[:2]))
-    data = base64.b64encode(as_jpeg(preview)).decode()
-    image = f'<img class="crop" alt="A person in the photo" src="data:image/jpeg;base64,{data}">'
-    st.html(f'<div class="candidate">{image}</div>')
-
-
-def _choose_scope(site: Site, held: Coverage) -> Scope:
-    zone = site.settings.time_zone
-    cameras = st.multiselect("Cameras", held.cameras, placeholder="All cameras", key="cameras")
-    limits = datetime(EARLIEST_YEAR, 1, 1), datetime(LATEST_YEAR, 12, 31)
-    after = st.datetime_input(f"From ({zone})", None, *limits, step=60, key="after")
-    before = st.datetime_input(f"To ({zone})", None, *limits, step=60, key="before")
-    return Scope(tuple(cameras), after and in_zone(after, zone), before and in_zone(before, zone))
+            found = search(site, query, scope, top=top + 1, include_weak=include_weak, actor=ACTOR)
+        answer = state["answer"] = _Answer(question, top, found, waiting, covered)
+    return answer

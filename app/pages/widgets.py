@@ -1,13 +1,108 @@
 """Pieces that pages share. Users' text goes through HTML escaping, never through Markdown."""
 
+import getpass
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 from html import escape
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NoReturn
 
 import streamlit as st
 
-ACTOR = "web"
+from app.errors import EXPECTED, UserError
+from app.services.site import Site
+from app.services.start_times import EARLIEST_YEAR, LATEST_YEAR, in_zone
+from storage.scope import Scope
+
+ACTOR = f"web:{getpass.getuser()}"
+TIME_LIMITS = datetime(EARLIEST_YEAR, 1, 1), datetime(LATEST_YEAR, 12, 31)
+_PANEL_SCRIPT = Path(__file__).with_name("panel.js").read_text("utf-8")
+
+
+@dataclass(frozen=True)
+class Click:
+    action: str
+    id: int
+    x: float
+    y: float
+    """As shares of the clicked element."""
 
 
 def notice(kind: Literal["info", "warning", "error"], text: str) -> None:
     role = "alert" if kind == "error" else "status"
     st.html(f'<div class="notice {kind}" role="{role}">{escape(text)}</div>')
+
+
+def text(words: str, kind: str = "plain") -> None:
+    st.html(f'<div class="{kind}">{escape(words)}</div>')
+
+
+def panel(html: str, key: str) -> Click | None:
+    """Show HTML whose `data-action` elements can be clicked: far quicker than many widgets."""
+    mount = st.components.v2.component(
+        "panel", html='<div class="panel"></div>', js=_PANEL_SCRIPT, isolate_styles=False
+    )
+    clicked = mount(key=key, data={"html": html}, on_click_change=lambda: None).get("click")
+    return Click(**clicked) if clicked else None
+
+
+def video(path: str) -> str:
+    return f'<video class="clip" data-source="{path}" controls autoplay muted></video>'
+
+
+@contextmanager
+def showing_errors() -> Iterator[None]:
+    """Say why something cannot be done, and go on with the rest of the page."""
+    try:
+        yield
+    except EXPECTED as error:
+        notice("error", str(error))
+
+
+@contextmanager
+def changing(done: str | None = None) -> Iterator[None]:
+    """Make a change, and draw the page afresh with word of how it went."""
+    try:
+        yield
+        st.session_state["outcome"] = done and ("info", done)
+    except EXPECTED as error:
+        st.session_state["outcome"] = "error", str(error)
+    st.rerun()
+
+
+def go(page: str, **parameters: object) -> NoReturn:
+    query = {name: str(value) for name, value in parameters.items()}
+    st.switch_page(st.session_state["navigation"][page], query_params=query)
+
+
+def number_in_link(name: str) -> int | None:
+    if (value := st.query_params.get(name)) is None:
+        return None
+    if not (value.isdecimal() and len(value) < 20):
+        raise UserError(f"This link is damaged: {value[:40]} is not the number of a {name}.")
+    return int(value)
+
+
+def has_cameras(cameras: Sized) -> bool:
+    if not cameras:
+        notice("info", "There is no footage yet. Add recordings first, then come back.")
+        footage = st.session_state["navigation"]["footage"]
+        st.page_link(footage, label="Add footage", icon=":material/add:")
+    return bool(cameras)
+
+
+def choose_scope(site: Site, cameras: list[str], keys: tuple[str, str, str]) -> Scope:
+    """Keep the choices in the page's address. Pages that shared keys would share choices too."""
+    zone = site.settings.time_zone
+    chosen = st.multiselect(
+        "Cameras", cameras, placeholder="All cameras", key=keys[0], bind="query-params"
+    )
+    after, before = (
+        st.datetime_input(
+            f"{label} ({zone})", None, *TIME_LIMITS, step=60, key=key, bind="query-params"
+        )
+        for label, key in (("From", keys[1]), ("To", keys[2]))
+    )
+    return Scope(tuple(chosen), after and in_zone(after, zone), before and in_zone(before, zone))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from app.errors import EXPECTED
-from app.services.footage import count_of, coverage, duration
+from app.services.footage import coverage
 from app.services.site import Site
+from app.services.wording import count_of, duration
 from app.settings import config_file
 from reid import runtime
 from storage import encoders

@@ -1,57 +1,84 @@
-"""The picture and the clip that show a sighting."""
+"""The pictures and clips that show a sighting, or any moment of a recording."""
 
-import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy.orm import Session
 
 from app.errors import UserError
+from app.services.sightings import Seen, fetch, in_order
 from app.services.site import Site
-from storage.schema import Sighting
-from tracker.clips import clip_span, write_clip
+from reid.crops import Pixels
+from storage.schema import Recording, Sighting
+from tracker.clips import LONGEST_SECONDS, PREVIEW, Clip, clip_span
 from tracker.sightings import BOX
 from tracker.video import UnreadableVideo, VideoFile
-
-CLIPS_KEPT = 200
-LARGEST_ID = 2**63 - 1
 
 
 def best_crop(site: Site, sighting_id: int) -> Path:
     with site.store.database.read() as session:
-        return site.store.media.path(_sighting(session, sighting_id).crops[0].media_key)
+        crops = fetch(session, Sighting, sighting_id).crops
+    if not crops or not (path := site.store.media.path(crops[0].media_key)).is_file():
+        raise UserError(f"The picture of sighting {sighting_id} is missing from the data folder.")
+    return path
 
 
-def clip(site: Site, sighting_id: int) -> Path:
-    """Render the clip on first request, and keep the most recent ones."""
-    media = site.store.media
+def sighting_clip(site: Site, sighting_id: int) -> Clip:
     with site.store.database.read() as session:
-        sighting = _sighting(session, sighting_id)
-        recording, boxes = sighting.recording, sighting.boxes
-        seek_table = recording.seek_table
+        sighting = fetch(session, Sighting, sighting_id)
         span = clip_span(sighting.start_seconds, sighting.end_seconds, sighting.crops[0].seconds)
-    # Named for what it shows, since another database may give the same id to someone else.
-    shown = hashlib.sha256(recording.sha256.encode() + boxes + (seek_table or b""))
-    key = f"clips/{shown.hexdigest()}.mp4"
-    if media.path(key).exists():
-        return media.path(key)
-    source = media.path(recording.media_key)
-    if media.stamp(recording.media_key) != recording.media_stamp:
+        clip = _clip(site, sighting.recording, span)
+        return replace(clip, boxes=np.frombuffer(sighting.boxes, BOX))
+
+
+def footage_clip(site: Site, recording_id: int, seconds: float) -> Clip:
+    with site.store.database.read() as session:
+        recording = fetch(session, Recording, recording_id)
+        if not 0 <= seconds < recording.seconds:
+            raise UserError(f"{recording.file_name} has no footage at {seconds:g} s.")
+        # In a gap there is nothing to show before it ends.
+        seconds = next(
+            (end for start, end in recording.gaps or () if start <= seconds < end), seconds
+        )
+        return _clip(site, recording, (seconds, min(seconds + LONGEST_SECONDS, recording.seconds)))
+
+
+def seen_during(site: Site, recording_id: int, span: tuple[float, float]) -> list[Seen]:
+    during = (Sighting.start_seconds <= span[1]) & (Sighting.end_seconds >= span[0])
+    with site.store.database.read() as session:
+        return in_order(session, during & (Sighting.recording_id == recording_id))
+
+
+def still(site: Site, recording_id: int, seconds: float) -> tuple[float, Pixels]:
+    """Return the first frame from a time on, and its own time."""
+    clip = footage_clip(site, recording_id, seconds)
+    with reading("The recording"):
+        frame = next(clip.frames(PREVIEW.rate * 100))
+    return frame.seconds, clip.draw(frame, PREVIEW.longest_side)
+
+
+def heat_map(site: Site, crop: Pixels) -> Pixels:
+    from reid import sheets  # It needs PyTorch, which takes seconds to import.
+
+    return sheets.heat_map(site.encoder_network, crop)
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableVideo as error:
+        raise UserError(f"{name} cannot be read: {error}.") from error
+
+
+def _clip(site: Site, recording: Recording, span: tuple[float, float]) -> Clip:
+    source = site.store.media.path(recording.media_key)
+    if site.store.media.stamp(recording.media_key) != recording.media_stamp:
         raise UserError(
             f"{source} has been moved or changed since it was indexed. "
             "Import the original again from where it is now, and its clips will play."
         )
-    try:
-        with media.writing(key) as target:
-            write_clip(VideoFile(source), np.frombuffer(boxes, BOX), span, target, seek_table)
-    except UnreadableVideo as error:
-        raise UserError(f"{recording.file_name} cannot be read: {error}.") from error
-    media.keep_newest("clips", CLIPS_KEPT)
-    return media.path(key)
-
-
-def _sighting(session: Session, sighting_id: int) -> Sighting:
-    sighting = session.get(Sighting, sighting_id) if sighting_id <= LARGEST_ID else None
-    if sighting is None:
-        raise UserError(f"There is no sighting {sighting_id}.")
-    return sighting
+    with reading(recording.file_name):
+        return Clip(VideoFile(source), recording.seek_table, span, recording.time_scale)

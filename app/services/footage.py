@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from app.services.site import Site
+from app.services.wording import count_of, duration
 from storage import encoders, jobs
 from storage.schema import Camera, Job, JobStatus, Recording, Sighting
 
@@ -50,11 +51,13 @@ def coverage(site: Site) -> Coverage:
         recent = session.execute(timed.order_by(Job.id.desc()).limit(JOBS_FOR_SPEED)).all()
         waiting_seconds = sum(max(0, j.footage_seconds - j.done_seconds) for j in waiting)
         done, worked = sum(row[0] for row in recent), sum(row[1] for row in recent)
-        complete = session.scalar(select(func.sum(Recording.seconds))) or 0
         return Coverage(
             cameras=list(session.scalars(select(Camera.name).order_by(Camera.name))),
             sightings=session.scalar(select(func.count(Sighting.id))) or 0,
-            indexed_seconds=complete + sum(job.done_seconds for job in waiting),
+            indexed_seconds=session.scalar(
+                select(func.sum(Recording.seconds * Recording.time_scale))
+            )
+            or 0,
             waiting_files=len(waiting),
             waiting_seconds=waiting_seconds,
             seconds_left=waiting_seconds * worked / done if done else None,
@@ -67,14 +70,3 @@ def recent_jobs(site: Site) -> list[Job]:
     ordered = select(Job).order_by(Job.status != JobStatus.running, Job.id.desc())
     with site.store.database.read() as session:
         return list(session.scalars(ordered.limit(JOBS_LISTED)))
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

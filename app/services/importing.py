@@ -16,6 +16,7 @@ from sqlalchemy import select
 from app.errors import UserError
 from app.services.file_names import camera_folder, group_into_cameras, start_in_name
 from app.services.site import Site
+from app.services.start_times import EARLIEST_YEAR, LATEST_YEAR, in_zone
 from storage import jobs
 from storage.schema import Event, Job, JobStatus, StartSource
 from tracker.video import UnreadableVideo, VideoFile
@@ -27,13 +28,6 @@ VIDEO_SUFFIX = re.compile(
 )
 MAX_FILES_IN_FOLDER = 50_000
 MAX_CAMERA_NAME = 200
-EARLIEST_YEAR, LATEST_YEAR = 1970, 2200
-START_SOURCES = {
-    StartSource.unknown: "unknown",
-    StartSource.file_name: "file name",
-    StartSource.metadata: "file metadata",
-    StartSource.operator: "entered by hand",
-}
 
 
 @dataclass(frozen=True)
@@ -60,11 +54,9 @@ class Plan:
     """Files in a folder that are not videos."""
 
 
-def in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
-    """Read a time that names no zone as local."""
-    if not EARLIEST_YEAR <= moment.year <= LATEST_YEAR:
-        raise UserError(f"{moment} is not between the years {EARLIEST_YEAR} and {LATEST_YEAR}.")
-    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+def start_by_name(file_name: str, zone: ZoneInfo) -> datetime | None:
+    start = start_in_name(PurePath(file_name).stem)
+    return in_zone(start, zone) if start and EARLIEST_YEAR <= start.year <= LATEST_YEAR else None
 
 
 def plan_paths(paths: list[Path], zone: ZoneInfo) -> Plan:
@@ -186,7 +178,7 @@ def _examine(file: Path | IO[bytes], name: str, camera: str, zone: ZoneInfo) -> 
     planned = replace(planned, seconds=video.expected_seconds)
     # A DVR names a file by its first frame, but may stamp it with the time of export.
     for start, source in (
-        (start_in_name(PurePath(name).stem), StartSource.file_name),
+        (start_by_name(name, zone), StartSource.file_name),
         (video.created_at, StartSource.metadata),
     ):
         if start and EARLIEST_YEAR <= start.year <= LATEST_YEAR:

@@ -1,25 +1,28 @@
 """Running one job, from a file's bytes to stored and linked sightings."""
 
-import hashlib
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
+from sqlalchemy import func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from app.services.recordings import discard_unfinished, start_recording, store_sighting
+from app.services.linking import link_pending
+from app.services.recordings import discard_unfinished, is_stored, start_recording, store_sightings
 from app.services.site import Site
 from storage import jobs
 from storage.encoders import EncoderReplaced
-from storage.schema import Job, JobStatus, Recording
+from storage.media import sha256_of
+from storage.schema import Job, JobStatus, Recording, Sighting
 from tracker.pipeline import track
 from tracker.video import UnreadableVideo, VideoFile
 
 HEARTBEAT_SECONDS = 1
 MAX_ATTEMPTS = 3
+LINKING_BATCH, LINKING_SECONDS = 100, 300
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,7 @@ class _Indexing:
     def __init__(self, site: Site, claimed: Job, on_progress: Callable[[float], None]) -> None:
         self._site, self._claimed, self._on_progress = site, claimed, on_progress
         self._done_seconds, self._started = 0.0, time.perf_counter()
+        self._gaps: list[list[float]] = []
 
     def run(self) -> None:
         try:
@@ -82,25 +86,39 @@ class _Indexing:
         encoder.prepare()
         self._started += time.perf_counter() - loading_started
 
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        recording = start_recording(site, self._claimed, sha256)
+        recording = start_recording(site, self._claimed, sha256_of(path))
         if recording.is_complete:
             self._finish_as_duplicate(recording)
             return
+        with site.store.database.read() as session:
+            last_end = select(func.max(Sighting.end_seconds)).filter_by(recording_id=recording.id)
+            resumed_through = session.scalar(last_end) or -1
+        unlinked, linked_at = 0, 0.0
         with closing(track(video.frames(), detector, encoder, site.tuning)) as steps:
-            for seconds, sightings in steps:
-                for sighting in sightings:
-                    store_sighting(site, self._claimed, recording, sighting)
-                self._done_seconds = seconds
+            for seconds, ended in steps:
+                if new := [
+                    sighting
+                    for sighting in ended
+                    if sighting.start > resumed_through or not is_stored(site, recording, sighting)
+                ]:
+                    store_sightings(site, self._claimed, recording, new)
+                # Batches go by the footage, not the clock, so that each run gives the same people.
+                unlinked += len(new)
+                if unlinked >= LINKING_BATCH or (
+                    unlinked and seconds - linked_at > LINKING_SECONDS
+                ):
+                    link_pending(site, Sighting.recording_id == recording.id)
+                    unlinked, linked_at = 0, seconds
+                self._done_seconds, self._gaps = seconds, video.gaps
                 self._on_progress(seconds)
+        link_pending(site, Sighting.recording_id == recording.id)
         self._finish(recording.id, video)
 
     def _finish(self, recording_id: int, video: VideoFile) -> None:
-        self._done_seconds = video.seconds_read
+        self._done_seconds, self._gaps = video.seconds_read, video.gaps
         with self._job() as (session, job):
             recording = session.get_one(Recording, recording_id)
-            recording.seconds, recording.frame_count = video.seconds_read, video.frame_count
+            recording.frame_count = video.frame_count
             recording.seek_table, recording.is_complete = video.seek_table(), True
             job.footage_seconds = video.seconds_read
             if losses := video.losses():
@@ -136,7 +154,11 @@ class _Indexing:
         """Open a transaction on the job's row, and bring its progress up to date."""
         with self._site.store.database.write() as session:
             job = jobs.renew(session, self._claimed)
-            job.done_seconds = self._done_seconds
+            job.done_seconds = done = self._done_seconds
+            recording = session.get(Recording, job.recording_id) if job.recording_id else None
+            if recording and done > recording.seconds:
+                recording.seconds = done
+                recording.gaps = [gap for gap in self._gaps if gap[1] <= done] or None
             yield session, job
             job.work_seconds = time.perf_counter() - self._started
 

@@ -1,102 +1,167 @@
 """Storing a recording and its sightings, in a way that is safe to repeat."""
 
 import uuid
+from zoneinfo import ZoneInfo
 
-import cv2
-from sqlalchemy import delete, select, update
+import numpy as np
+from sqlalchemy import delete, exists, or_, select, update
 from sqlalchemy.orm import Session
 
-from app.services.linking import link_for
+from app.services import linking
+from app.services.importing import start_by_name
+from app.services.pictures import as_jpeg
 from app.services.site import Site
-from reid.crops import Pixels
+from reid.colours import clothing_colours, is_monochrome
 from storage import encoders, jobs
-from storage.schema import Camera, Crop, Job, JobStatus, Link, Person, Recording, Sighting
+from storage.schema import (
+    Camera,
+    CaseEntry,
+    Crop,
+    Job,
+    JobStatus,
+    Link,
+    Person,
+    Recording,
+    Sighting,
+    StartSource,
+    Subject,
+    Verdict,
+)
+from storage.timeline import retime, unix_time
+from tracker.boxes import iou
+from tracker.sightings import BOX, interpolate
 from tracker.sightings import Sighting as Tracked
 
-JPEG_QUALITY = 95
+SAME_BOX_IOU = 0.7
 
 
 def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
-    """Return an empty recording to fill, or the complete one that has the same bytes.
+    """Return the recording of these bytes: a new one, an unfinished one, or a complete one.
 
-    What an unfinished attempt on these bytes has stored is discarded, whichever job made it.
+    An unfinished one keeps its sightings, because operators may already have used them.
     """
     media = site.store.media
     stamp = media.stamp(claimed.media_key) or ""
     with site.store.database.write() as session:
         job = jobs.renew(session, claimed)
-        earlier = session.scalar(select(Recording).filter_by(sha256=sha256))
-        if earlier and earlier.is_complete:
-            if media.stamp(earlier.media_key) != earlier.media_stamp:
-                earlier.media_key, earlier.media_stamp = job.media_key, stamp
-            return earlier
-        leftovers = discard_unfinished(session, job, earlier)
-        camera = session.scalar(select(Camera).filter_by(name=job.camera_name))
-        recording = Recording(
-            camera=camera or Camera(name=job.camera_name, time_zone=site.settings.time_zone.key),
-            file_name=job.file_name,
-            media_key=job.media_key,
-            sha256=sha256,
-            media_stamp=stamp,
-            started_at=job.started_at,
-            start_source=job.start_source,
-            detector=site.detector().name,
-        )
+        recording = session.scalar(select(Recording).filter_by(sha256=sha256))
+        if recording and recording.is_complete:
+            if media.stamp(recording.media_key) != recording.media_stamp:
+                recording.media_key, recording.media_stamp = job.media_key, stamp
+            return recording
+        is_own = recording is not None and job.recording_id == recording.id
+        leftovers = [] if is_own else discard_unfinished(session, job)
+        recording = recording or Recording(sha256=sha256)
+        _describe(site, session, recording, job)
+        recording.media_stamp = stamp
         session.add(recording)
         session.flush()
+        retime(session, recording)
+        for rival in session.scalars(select(Job).filter_by(recording_id=recording.id)).all():
+            if rival is not job:
+                jobs.release(rival, JobStatus.duplicate, "A later import of this file took over.")
+                rival.recording_id, rival.sighting_count, rival.done_seconds = None, 0, 0
+                leftovers.append(rival.media_key)
         job.recording_id = recording.id
+        crops = select(Crop.sighting_id, Crop.media_key).join(Sighting)
+        stored = session.execute(crops.where(Sighting.recording_id == recording.id)).all()
+        job.sighting_count = len({sighting_id for sighting_id, _ in stored})
+        leftovers += media.keys_below(_crop_folder(recording)) - {key for _, key in stored}
     for key in leftovers:
         media.delete(key)
     return recording
 
 
-def discard_unfinished(session: Session, job: Job, other: Recording | None = None) -> list[str]:
-    """Delete the job's own unfinished recording, and another. Return the media keys to delete."""
-    own = session.get(Recording, job.recording_id) if job.recording_id else None
-    leftovers = []
-    for recording in {r for r in (own, other) if r and not r.is_complete}:
-        for rival in session.scalars(select(Job).filter_by(recording_id=recording.id)):
-            if rival is not job:
-                jobs.release(rival, JobStatus.duplicate, "A later import of this file took over.")
-                leftovers.append(rival.media_key)
-        reset = update(Job).filter_by(recording_id=recording.id)
-        session.execute(reset.values(recording_id=None, sighting_count=0, done_seconds=0))
-        session.execute(delete(Sighting).filter_by(recording_id=recording.id))
-        session.execute(delete(Person).where(Person.id.not_in(select(Link.person_id))))
-        session.execute(delete(Recording).filter_by(id=recording.id))
-        session.execute(delete(Camera).where(Camera.id.not_in(select(Recording.camera_id))))
-        leftovers.append(_crop_folder(recording))
-    return leftovers
+def discard_unfinished(session: Session, job: Job) -> list[str]:
+    """Delete a job's unfinished recording, unless operators have used it. Return keys to delete."""
+    recording = session.get(Recording, job.recording_id) if job.recording_id else None
+    if recording is None or recording.is_complete:
+        return []
+    own = select(Sighting.id).filter_by(recording_id=recording.id)
+    uses = (exists().where(table.sighting_id.in_(own)) for table in (CaseEntry, Verdict, Subject))
+    if session.scalar(select(or_(*uses))):
+        return []
+    reset = update(Job).filter_by(recording_id=recording.id)
+    session.execute(reset.values(recording_id=None, sighting_count=0, done_seconds=0))
+    session.execute(delete(Sighting).filter_by(recording_id=recording.id))
+    session.execute(delete(Person).where(Person.id.not_in(select(Link.person_id))))
+    session.execute(delete(Recording).filter_by(id=recording.id))
+    is_unused = Camera.id.not_in(select(Recording.camera_id))
+    session.execute(delete(Camera).where(Camera.id == recording.camera_id, is_unused))
+    return [_crop_folder(recording)]
 
 
-def store_sighting(site: Site, claimed: Job, recording: Recording, tracked: Tracked) -> None:
-    """Write files before rows, so that no row ever points at a missing file."""
-    crops = []
+def is_stored(site: Site, recording: Recording, tracked: Tracked) -> bool:
+    """Say whether an earlier attempt has stored this pass, though perhaps cut differently."""
+    during = select(Sighting.boxes).filter_by(recording_id=recording.id)
+    during = during.where(
+        Sighting.start_seconds <= tracked.end, Sighting.end_seconds >= tracked.start
+    )
+    times, covered = tracked.boxes["seconds"], np.zeros(len(tracked.boxes), bool)
+    with site.store.database.read() as session:
+        for boxes in (np.frombuffer(packed, BOX) for packed in session.scalars(during)):
+            overlaps = iou(interpolate(boxes, "seconds", times), tracked.boxes["xyxy"]).diagonal()
+            shared = (times >= boxes["seconds"][0]) & (times <= boxes["seconds"][-1])
+            covered |= shared & (overlaps >= SAME_BOX_IOU)
+    return bool(covered.mean() > 0.8)
+
+
+def store_sightings(site: Site, claimed: Job, recording: Recording, found: list[Tracked]) -> None:
+    """Write files before rows, so that no row ever points at a missing file.
+
+    Each sighting is a person of its own until it has been linked.
+    """
+    sightings = [_with_crops(site, recording, tracked) for tracked in found]
+    with site.store.database.write() as session:
+        jobs.renew(session, claimed).sighting_count += len(found)
+        encoder = encoders.require(session, site.encoder_file.sha256)
+        current = session.get_one(Recording, recording.id)  # Its clock may have been corrected.
+        add_sightings(session, current, encoder.id, sightings)
+
+
+def add_sightings(
+    session: Session, recording: Recording, encoder_id: int, sightings: list[Sighting]
+) -> None:
+    people = [Person() for _ in sightings]
+    session.add_all(people)
+    session.flush()
+    for sighting, person in zip(sightings, people, strict=True):
+        sighting.recording_id, sighting.encoder_id = recording.id, encoder_id
+        sighting.starts_at = unix_time(recording, sighting.start_seconds)
+        sighting.ends_at = unix_time(recording, sighting.end_seconds)
+        sighting.link = Link(person_id=person.id, actor=linking.ACTOR, is_stale=True)
+    session.add_all(sightings)
+
+
+def _describe(site: Site, session: Session, recording: Recording, job: Job) -> None:
+    camera = session.scalar(select(Camera).filter_by(name=job.camera_name))
+    camera = camera or Camera(name=job.camera_name, time_zone=site.settings.time_zone.key)
+    if job.start_source == StartSource.file_name:  # The camera may have a zone of its own.
+        job.started_at = start_by_name(job.file_name, ZoneInfo(camera.time_zone)) or job.started_at
+    recording.camera, recording.detector = camera, site.detector().version
+    recording.file_name, recording.media_key = job.file_name, job.media_key
+    recording.started_at, recording.start_source = job.started_at, job.start_source
+
+
+def _with_crops(site: Site, recording: Recording, tracked: Tracked) -> Sighting:
+    pixels = [crop.pixels for crop in tracked.crops]
+    sighting = Sighting(
+        start_seconds=tracked.start,
+        end_seconds=tracked.end,
+        vector=tracked.vector,
+        boxes=tracked.boxes.tobytes(),
+        is_monochrome=is_monochrome(pixels),
+    )
+    if not sighting.is_monochrome:
+        sighting.upper_colours, sighting.lower_colours = map(int, clothing_colours(pixels))
     for crop in tracked.crops:
         key = f"{_crop_folder(recording)}/{uuid.uuid4().hex}.jpg"
         site.store.media.put(key, as_jpeg(crop.pixels))
-        crops.append(
+        sighting.crops.append(
             Crop(seconds=crop.seconds, quality=crop.quality, media_key=key, vector=crop.vector)
         )
-    with site.store.database.write() as session:
-        jobs.renew(session, claimed).sighting_count += 1
-        sighting = Sighting(
-            recording_id=recording.id,
-            start_seconds=tracked.start,
-            end_seconds=tracked.end,
-            encoder_id=encoders.require(session, site.encoder_file.sha256).id,
-            vector=tracked.vector,
-            boxes=tracked.boxes.tobytes(),
-            crops=crops,
-            link=link_for(site, session, recording, tracked),
-        )
-        session.add(sighting)
+    return sighting
 
 
 def _crop_folder(recording: Recording) -> str:
     return f"crops/{recording.id}-{recording.sha256[:16]}"
-
-
-def as_jpeg(pixels: Pixels) -> bytes:
-    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from app.settings import Settings
 from reid import runtime
@@ -14,6 +15,9 @@ from storage.store import Store
 from tracker.detection.choice import choose_detector
 from tracker.detection.detector import Detector
 from tracker.tuning import Tuning
+
+if TYPE_CHECKING:
+    from reid.models.embedder import Embedder
 
 Report = Callable[[str], None]
 
@@ -40,6 +44,11 @@ class Site:
     @cached_property
     def encoder_file(self) -> ModelFile:
         return ModelFile.find(self.settings.encoder.model)
+
+    @cached_property
+    def encoder_network(self) -> "Embedder":
+        """The encoder as a PyTorch module, for looking inside it."""
+        return self.encoder_file.load()
 
     @property
     def tuning(self) -> Tuning:

@@ -4,11 +4,13 @@ import logging
 import time
 
 from app.errors import EXPECTED
-from app.services.footage import count_of
 from app.services.indexing import run_claimed
+from app.services.linking import link_pending
 from app.services.reembedding import reembed
 from app.services.site import Site
+from app.services.wording import count_of
 from storage import jobs
+from storage.schema import Recording, Sighting
 
 IDLE_SECONDS = 0.5
 RETRY_SECONDS = 30
@@ -22,8 +24,11 @@ def work_once(site: Site) -> bool:
     if count := sum(reembed(site)):
         log.info(f"Re-embedded {count_of(count, 'sighting')} with {site.encoder_file.name}.")
     with site.store.database.read() as session:
-        if not jobs.has_claimable(session):
-            return False
+        has_job, is_busy = jobs.has_claimable(session), bool(jobs.unfinished(session))
+    # A running job links its own sightings, in batches that do not depend on timing.
+    link_pending(site, Sighting.recording.has(Recording.is_complete) if is_busy else None)
+    if not has_job:
+        return False
     # Without models, files should go on waiting rather than be refused.
     site.encoder()
     site.detector()

@@ -1,58 +1,21 @@
-"""The operator's whole job, in Chromium, against `streamlit run app/main.py`."""
+"""A first search by photo, in Chromium, against `streamlit run app/main.py`."""
 
 import http.client
-import os
-import shutil
-import socket
-import subprocess
-import sys
-import time
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-ROOT = Path(__file__).resolve().parents[2]
+from benchmarks.common import running_app
+
 FIRST_RUN_MS = 600_000
 HOSTILE_NAME = "<b>**door**:red[x]"
 
 
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    options = [f"--server.port={port}", "--server.headless=true"]
-    with subprocess.Popen(
-        [Path(sys.executable).with_name("streamlit"), "run", "app/main.py", *options],
-        cwd=ROOT,
-        env=os.environ | {"CROSSCAM_DATA_DIR": str(tmp_path_factory.mktemp("store"))},
-    ) as server:
-        try:
-            for _ in range(300):
-                assert server.poll() is None
-                with socket.socket() as client:
-                    if client.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.2)
-            yield port
-        finally:
-            server.terminate()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on the PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=chromium).new_context(
-            viewport={"width": 1400, "height": 1000}
-        )
-        context.set_default_timeout(60_000)
-        yield context
+    with running_app(tmp_path_factory.mktemp("store")) as port:
+        yield port
 
 
 def edit_first_camera(page, name):
@@ -100,12 +63,12 @@ def test_from_nothing_to_a_playing_clip(browser, port, footage, photos):
     expect(page.get_by_text("use a photo from the same day")).to_be_visible()
     page.locator("input[type=file]").set_input_files(photos / "street.jpg")
     page.get_by_role("button", name="Pick 1").click()
-    cards = page.locator(".sighting")
+    cards = page.locator(".card")
     expect(cards).to_have_count(2)
     expect(cards.filter(has_text=HOSTILE_NAME)).to_contain_text("14:05:00 to 14:05:01 CET")
     expect(cards.filter(has_text="yard")).to_contain_text("14:10:05 to 14:10:06 CET")
     expect(cards.first).to_contain_text("Strong match")
-    expect(page.get_by_text("No footage is waiting")).to_be_visible()
+    expect(page.get_by_text("Searched 14 s of footage from 2 cameras")).to_be_visible()
     page.wait_for_function("[...document.images].every(image => image.naturalWidth > 0)")
 
     page.get_by_role("combobox", name="Cameras").click()

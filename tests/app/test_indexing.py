@@ -1,15 +1,18 @@
 import io
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from sqlalchemy import func, select
 
 from app.errors import UserError
-from app.services import evidence, importing
+from app.services import cases, clocks, evidence, importing
+from app.services.cameras import recordings_of
 from app.services.footage import coverage, recent_jobs
 from app.services.indexing import MAX_ATTEMPTS, see_through
 from app.worker.loop import work_once
@@ -46,7 +49,7 @@ def assert_holds_exactly(site, sightings):
 
 def stop_late(error):
     def on_progress(seconds):
-        if seconds > 5:
+        if seconds > 6:
             raise error
 
     return on_progress
@@ -95,6 +98,31 @@ def test_a_failure_partway_leaves_nothing_behind_but_the_upload_to_try_again(sit
     assert_holds_exactly(site, 2)
 
 
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_a_sighting_that_is_saved_during_indexing_outlives_an_interruption(site, door, error):
+    def save_and_stop(seconds):
+        if seconds > 6:
+            cases.save(site, "theft", [1], "", "test")
+            raise error
+
+    with suppress(KeyboardInterrupt):
+        index(site, door, save_and_stop)
+    assert index(site, door).sighting_count == 2
+    assert [entry.seen.sighting_id for entry in cases.open_case(site, 1).entries] == [1]
+    assert_holds_exactly(site, 2)
+
+
+def test_a_file_name_is_read_in_its_cameras_own_zone(site, door, tmp_path):
+    index(site, door)
+    clocks.set_time_zone(site, "door", ZoneInfo("Asia/Tokyo"), "test")
+    later = media.write_video(tmp_path / "door_20260131_150000.mp4", media.pause(1))
+    index(
+        site, replace(importing.plan_path(later, site.settings.time_zone).files[0], camera="door")
+    )
+    starts = [recording.time_at(0).isoformat() for recording in recordings_of(site, "door")]
+    assert starts == ["2026-01-31T14:05:00+09:00", "2026-01-31T15:00:00+09:00"]
+
+
 def test_two_folders_keep_their_own_channel_1(site, door, tmp_path):
     folders = [tmp_path / name for name in ("shop", "garage")]
     for folder in folders:
@@ -128,9 +156,9 @@ def test_a_moved_or_replaced_file_is_named_and_can_be_imported_again(site, door,
     index(site, replace(door, file=first))
     lose(first)
     with pytest.raises(UserError, match=r"first\.mp4 has been moved"):
-        evidence.clip(site, 1)
+        evidence.sighting_clip(site, 1)
     assert index(site, door).status == "duplicate"
-    assert evidence.clip(site, 1).stat().st_size > 0
+    assert list(evidence.sighting_clip(site, 1).frames(10))
 
 
 def test_lookalikes_seen_at_once_are_two_people(site, door, tmp_path):

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from app.services import importing, reembedding
 from app.services.footage import coverage
 from app.services.indexing import see_through
-from app.services.search import search
+from app.services.search import Query, search
 from app.services.site import Site
 from app.settings import load_settings
 from app.worker.loop import work_once
@@ -53,7 +53,8 @@ def after(before, other_model, monkeypatch):
 
 
 def ranking(site):
-    found = search(site, [media.person("pale")], Scope(), top=9, include_weak=True, actor="test")
+    query = Query.of_photos(site, [media.person("pale")])
+    found = search(site, query, Scope(), top=9, include_weak=True, actor="test")
     return [match.sighting_id for match in found]
 
 

@@ -9,9 +9,9 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import create_engine, delete, text, update
+from sqlalchemy import create_engine, delete, select, text, update
 
-from storage import encoders, jobs
+from storage import encoders, jobs, vector_index
 from storage.database import MIGRATIONS
 from storage.errors import StoreError
 from storage.schema import Base, Camera, Job, Link, Person, Recording, Sighting, StartSource
@@ -98,14 +98,16 @@ def test_a_store_of_the_first_schema_keeps_its_encoder_and_its_sightings(tmp_pat
         command.upgrade(config, "0001")
         for row in (
             "encoders VALUES (1, 'unused', 'b'), (2, 'first', 'a')",
-            "cameras VALUES (1, 'door', 'UTC', 0)",
-            "recordings VALUES (1, 1, 'f', 'k', 's', '', NULL, 'unknown', 'd', 9, 9, NULL, 1)",
+            "cameras VALUES (1, 'door', 'UTC', 5)",
+            "recordings VALUES (1, 1, 'f', 'k', 's', '', '1970-01-02 00:00:00', "
+            "'operator', 'd', 9, 9, NULL, 1)",
             "sightings VALUES (1, 1, 0, 1, 2, x'003c0000', x'')",
         ):
             connection.execute(text(f"INSERT INTO {row}"))
     store = Store(tmp_path)
     assert nearest(store, min_score=0.99) == ["door"]
     with store.database.read() as session:
+        assert session.execute(select(Sighting.starts_at, Sighting.ends_at)).one() == (86405, 86406)
         assert encoders.require(session, "a").name == "first"
         assert encoders.backlog(session) == encoders.Backlog(0, 0)
 
@@ -145,6 +147,23 @@ def test_the_index_follows_the_database(store):
     with store.database.write() as session:
         session.execute(delete(Sighting).filter_by(id=best.id))
     assert nearest(store, limit=2) == ["near", "far"]
+
+
+def test_a_saved_index_is_used_only_with_its_own_database(tmp_path, monkeypatch):
+    monkeypatch.setattr(vector_index, "UNSAVED_ROWS", 2)
+    first, second = new_store(tmp_path / "first"), new_store(tmp_path / "second")
+    for store, angles in ((first, [80, 0]), (second, [0, 70, 30])):
+        for degrees in angles:
+            add_sighting(store, str(degrees), NOON, degrees)
+    assert nearest(first) == ["0", "80"]
+    snapshot = (tmp_path / "first/index.safetensors").read_bytes()
+    add_sighting(first, "later", NOON, 10)
+    assert nearest(reopened := Store(tmp_path / "first")) == ["0", "later", "80"]
+    assert reopened.index._saved_count == 2
+    for content in (snapshot, snapshot[:-9]):
+        (tmp_path / "second/index.safetensors").write_bytes(content)
+        assert nearest(reopened := Store(tmp_path / "second")) == ["0", "30", "70"]
+        assert (tmp_path / "second/index.safetensors").read_bytes() != content
 
 
 def test_filters_use_true_times_and_spare_unknown_ones(store):

@@ -6,10 +6,11 @@ import av
 import numpy as np
 import pytest
 
-from tests.media import write_video
-from tracker.clips import BOX_COLOUR, clip_span, write_clip
+from tests.media import as_frame, write_video
+from tracker.clips import BOX_COLOUR, Clip, clip_span, stream_clip, write_clip
 from tracker.frames import Frame, Geometry, sample
 from tracker.sightings import BOX
+from tracker.stream_copy import copy_stream
 from tracker.video import UnreadableVideo, VideoFile
 
 FORMS = {
@@ -30,7 +31,7 @@ def counting_frames(count=40):
     noise = np.random.default_rng(0)
     for number in range(count):
         frame = noise.integers(0, 100, (96, 128, 3), np.uint8)
-        frame[:, :64], frame[:24, -24:] = 5 * number, 255
+        frame[:, :64], frame[:24, -24:] = 5 * number % 255, 255
         yield frame
 
 
@@ -141,16 +142,49 @@ def test_other_files_are_refused(tmp_path, name, content, cause):
         VideoFile(tmp_path / name)
 
 
-def test_a_clip_boxes_the_person_only_while_they_are_seen(tmp_path):
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_clip_boxes_the_person_only_while_they_are_seen(tmp_path, streamed):
     source = VideoFile(write_video(tmp_path / "source.ts", counting_frames()))
     boxes = np.array([(2.0, 21, [70, 30, 100, 90]), (2.6, 27, [82, 30, 112, 90])], BOX)
-    write_clip(source, boxes, clip_span(2.0, 2.6, 2.2), tmp_path / "clip.mp4", None)
-    clip = VideoFile(tmp_path / "clip.mp4")
+    wanted, file = Clip(source, None, clip_span(2.0, 2.6, 2.2), boxes=boxes), tmp_path / "clip.mp4"
+    file.write_bytes(b"".join(stream_clip(wanted))) if streamed else write_clip(wanted, file)
+    clip = VideoFile(file)
     frames = [frame.pixels().astype(int) for frame in clip.frames()]
     assert len(frames) == 27
     assert shown_number(frames[0]) == 10
     assert np.abs(frames[13][40:80, 76].mean(0) - BOX_COLOUR).max() < 70
     assert frames[0][40:80, 66:].max() < 150
+
+
+def test_a_blurred_clip_shows_only_the_box_and_no_other_head_in_it():
+    pixels = np.random.default_rng(0).choice([0, 255], (480, 640, 1)).repeat(3, 2).astype(np.uint8)
+    own, other = (
+        np.array([(0, 1, xyxy)], BOX) for xyxy in ([100, 100, 300, 400], [240, 100, 340, 400])
+    )
+    drawn = Clip(None, None, (0, 1), boxes=own, bystanders=[other]).draw(
+        as_frame(1, 0, pixels), 640
+    )
+    assert drawn[110:390, 110:230].std() > 100
+    assert max(drawn[105:170, 245:295].std(), drawn[:, 310:].std(), drawn[:90].std()) < 15
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_stream_copy_holds_the_very_same_pictures(tmp_path, name):
+    video = VideoFile(
+        write_video(tmp_path / name, counting_frames(80), **FORMS[name] | {"times": None})
+    )
+    wanted = [f.pixels().tobytes() for f in video.frames() if 5.45 < f.seconds < 6.55]
+    path, begins = copy_stream(video, video.seek_table(), (5.5, 6.5), tmp_path / "copy")
+    copied = {round(begins + f.seconds, 1): f.pixels().tobytes() for f in VideoFile(path).frames()}
+    assert len(copied) < 50
+    assert [copied[tenths / 10] for tenths in range(55, 66)] == wanted
+
+
+def test_a_pause_in_a_recording_is_a_gap(tmp_path):
+    times = [*np.arange(10) / 10, *(60 + np.arange(10) / 10)]
+    video = VideoFile(write_video(tmp_path / "motion.mkv", counting_frames(20), times=times))
+    assert len(list(video.frames())) == 20
+    assert video.gaps == [pytest.approx([1, 60])]
 
 
 def test_a_long_pass_is_clipped_around_its_best_view():

@@ -56,9 +56,9 @@ def choose_detector(model: str, options: runtime.Options, *, retry: bool = False
     return Choice(
         network,
         takes_mosaics=False,
-        notice=f"{weights.name} could not be downloaded, so people are detected by {DETR}, which is "
-        f"about ten times slower. For full speed, run `crosscam doctor` to download it again, or "
-        f"{remedy}",
+        notice=f"{weights.name} could not be downloaded, so people are detected by {DETR}, which "
+        f"is about ten times slower. For full speed, run `crosscam doctor` to download it again, "
+        f"or {remedy}",
     )
 
 

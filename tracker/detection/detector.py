@@ -55,6 +55,8 @@ class Detector:
 
     def __init__(self, choice: Choice, options: runtime.Options, size: int) -> None:
         self.name, self.size = choice.network.name, size
+        self.version = f"{self.name} {choice.network.fingerprint.split()[0]}"
+        """With the SHA-256 of its weights."""
         self.runner = runtime.load(choice.network, options)
         self.tile_size = _in_steps(size * TILE_SHARES[0], size * TILE_SHARES[1], STRIDE)
         # A GPU has batches to fill, and tiles would leave it idle.

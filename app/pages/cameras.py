@@ -1,0 +1,81 @@
+"""The Cameras page: each camera's name, clock, place, and distance from the others."""
+
+from collections.abc import Sequence
+from html import escape
+
+import streamlit as st
+
+from app.pages.clocks import show_clock
+from app.pages.photos import MAX_PHOTO_MEGABYTES
+from app.pages.widgets import ACTOR, changing, has_cameras, panel
+from app.services import cameras, floor_plan
+from app.services.site import Site
+from app.services.wording import duration
+from reid.photos import read_photo
+from storage.schema import Camera
+
+
+def show_cameras(site: Site) -> None:
+    st.header("Cameras")
+    by_id = {camera.id: camera for camera in cameras.all_cameras(site)}
+    if not has_cameras(by_id):
+        return
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        chosen = st.selectbox(
+            "Camera", by_id, format_func=lambda id_: by_id[id_].name, key="configured", width=360
+        )
+        camera = by_id[chosen]
+        with st.popover("Rename"), st.form(f"name{camera.id}", border=False):
+            name = st.text_input("New name", camera.name)
+            if st.form_submit_button("Rename the camera"):
+                with changing():
+                    cameras.rename(site, camera.id, name, ACTOR)
+    others = [other for other in by_id.values() if other is not camera]
+    clock, plan, travel = st.tabs(["Clock", "Floor plan", "Travel times"], key="part")
+    with clock:
+        show_clock(site, camera, others)
+    with plan:
+        _show_plan(site, camera)
+    with travel:
+        _show_travel_times(site, camera, others)
+
+
+def _show_plan(site: Site, camera: Camera) -> None:
+    drawing, side = st.columns([2.6, 1], gap="large")
+    key = f"plan{st.session_state.setdefault('plans', 0)}"
+    upload = side.file_uploader(
+        "A picture of the floor plan", key=key, max_upload_size=MAX_PHOTO_MEGABYTES
+    )
+    if upload:
+        st.session_state["plans"] += 1
+        with changing():
+            floor_plan.save_plan(site, read_photo(upload, upload.name), ACTOR)
+    with drawing:
+        if not (html := floor_plan.plan_html(site)):
+            st.caption("Upload a floor plan and place the cameras, and routes are drawn on it.")
+            return
+        st.caption("Click where the camera chosen above looks.")
+        if click := panel(html, "placing"):
+            with changing():
+                floor_plan.place_camera(site, camera.id, click.x, click.y)
+
+
+def _show_travel_times(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
+    st.caption(
+        "The least time that someone running needs from this camera's view to another's. Quicker "
+        "moves are not linked. Leave it at zero where the views overlap."
+    )
+    names, times = {other.id: other.name for other in others}, cameras.travel_times(site, camera.id)
+    with (
+        st.form("travel", border=False),
+        st.container(horizontal=True, vertical_alignment="bottom"),
+    ):
+        other = st.selectbox("To camera", names, format_func=names.__getitem__, width=300)
+        seconds = st.number_input("Seconds", 0, cameras.LONGEST_TRAVEL_SECONDS, width=160)
+        if st.form_submit_button("Set the travel time", disabled=not others):
+            with changing():
+                cameras.set_travel_time(site, camera.id, other, seconds, ACTOR)
+    rows = (
+        f"<tr><th>{escape(names[id_])}</th><td>{duration(s)}</td></tr>" for id_, s in times.items()
+    )
+    st.html(f'<table class="facts">{"".join(rows)}</table>')

@@ -1,0 +1,101 @@
+"""What a card opens. A dialog stays until it is dismissed, whatever else reruns the page."""
+
+import streamlit as st
+
+from app.addresses import CLIP_PATH
+from app.errors import UserError
+from app.pages.cards import caption
+from app.pages.widgets import ACTOR, notice, panel, showing_errors, video
+from app.services import cases, evidence
+from app.services.pictures import data_url, sized
+from app.services.sightings import Seen, look_up
+from app.services.site import Site
+from app.services.wording import count_of
+from reid.photos import read_photo
+
+COMPARED_HEIGHT = 384
+
+
+def show_dialog(site: Site) -> None:
+    match st.session_state.get("dialog"):
+        case "play", [sighting_id]:
+            _play(site, sighting_id)
+        case "compare", [sighting_id]:
+            _compare(site, sighting_id)
+        case "save", sighting_ids:
+            _save(site, sighting_ids)
+        case "note", [case_id, sighting_id, note]:
+            _edit_note(site, case_id, sighting_id, note)
+
+
+def _close() -> None:
+    st.session_state["dialog"] = None
+
+
+def _seen(site: Site, sighting_id: int) -> Seen:
+    if not (found := look_up(site, [sighting_id])):
+        raise UserError(f"There is no sighting {sighting_id}.")
+    return found[0]
+
+
+@st.dialog("Clip", width="large", on_dismiss=_close)
+def _play(site: Site, sighting_id: int) -> None:
+    with showing_errors():
+        source = CLIP_PATH.format(sighting_id=sighting_id)
+        panel(video(source) + caption(_seen(site, sighting_id)), "clip")
+
+
+@st.dialog("Compare", width="medium", on_dismiss=_close)
+def _compare(site: Site, sighting_id: int) -> None:
+    with showing_errors():
+        sought = st.session_state.get("sought")
+        if isinstance(sought, int):
+            sought = read_photo(evidence.best_crop(site, sought))
+        crops = {
+            "Searched for": sought,
+            "Candidate": read_photo(evidence.best_crop(site, sighting_id)),
+        }
+        figures = []
+        with st.spinner("Working out what the model looks at"):
+            for title, crop in crops.items():
+                if crop is not None:
+                    shown = sized(crop, COMPARED_HEIGHT)
+                    pair = (data_url(shown), data_url(evidence.heat_map(site, shown)))
+                    images = "".join(f'<img alt="{title}" src="{source}">' for source in pair)
+                    figures.append(f"<figure><figcaption>{title}</figcaption>{images}</figure>")
+        st.html(f'<div class="compare">{"".join(figures)}</div>{caption(_seen(site, sighting_id))}')
+        st.caption(
+            "Red shows what the model weighs most. Distrust a match that rests on the background "
+            "or on someone else."
+        )
+        if sought is None:
+            notice("info", "Photos are not kept, so the one searched for cannot be shown.")
+
+
+@st.dialog("Save to a case", on_dismiss=_close)
+def _save(site: Site, sighting_ids: list[int]) -> None:
+    names, last = list(cases.case_ids(site)), st.session_state.get("last_case")
+    with st.form("saving", border=False):
+        chosen = (
+            st.selectbox("Case", names, names.index(last) if last in names else 0) if names else ""
+        )
+        new = st.text_input("Or name a new case" if names else "Name of the case")
+        note = st.text_area("Note", max_chars=cases.LONGEST_NOTE)
+        count = count_of(len(sighting_ids), "sighting")
+        if not st.form_submit_button(f"Save {count}", type="primary"):
+            return
+    with showing_errors():
+        cases.save(site, name := new.strip() or chosen, sighting_ids, note, ACTOR)
+        st.session_state.update(last_case=name, outcome=("info", f"Saved {count} to {name}."))
+        _close()
+        st.rerun()
+
+
+@st.dialog("Note", on_dismiss=_close)
+def _edit_note(site: Site, case_id: int, sighting_id: int, note: str) -> None:
+    with st.form("note", border=False), showing_errors():
+        note = st.text_area(f"On sighting {sighting_id}", note, max_chars=cases.LONGEST_NOTE)
+        if st.form_submit_button("Save the note", type="primary"):
+            cases.write_note(site, case_id, sighting_id, note, ACTOR)
+            _close()
+            st.rerun()

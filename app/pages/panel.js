@@ -1,0 +1,48 @@
+// Shows HTML that Python has escaped, reports clicks in it, and plays its clips as they arrive.
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const root = parentElement.querySelector(".panel");
+  if (root.shown !== data.html) {
+    root.innerHTML = root.shown = data.html;
+    root.querySelectorAll("video[data-source]").forEach(play);
+  }
+  root.onclick = (event) => {
+    const target = event.target.closest("[data-action]");
+    if (!target) return;
+    const box = target.getBoundingClientRect();
+    setTriggerValue("click", {
+      action: target.dataset.action,
+      id: Number(target.dataset.id ?? 0),
+      x: (event.clientX - box.left) / box.width,
+      y: (event.clientY - box.top) / box.height,
+    });
+  };
+}
+
+async function play(video) {
+  const next = (target, name) =>
+    new Promise((resolve) => target.addEventListener(name, resolve, { once: true }));
+  try {
+    const source = new MediaSource();
+    video.src = URL.createObjectURL(source);
+    const [response] = await Promise.all([fetch(video.dataset.source), next(source, "sourceopen")]);
+    URL.revokeObjectURL(video.src);
+    if (!response.ok) throw new Error(await response.text());
+    source.duration = Number(response.headers.get("X-Duration"));
+    const buffer = source.addSourceBuffer('video/mp4; codecs="avc1.42C01F"');
+    const reader = response.body.getReader();
+    for (let part; !(part = await reader.read()).done; ) {
+      if (!video.isConnected) return reader.cancel();
+      buffer.appendBuffer(part.value);
+      await next(buffer, "updateend");
+    }
+    source.endOfStream();
+  } catch (error) {
+    const notice = Object.assign(document.createElement("div"), {
+      className: "notice error",
+      role: "alert",
+      textContent: error.message,
+    });
+    video.replaceWith(notice);
+  }
+}

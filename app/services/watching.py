@@ -1,0 +1,130 @@
+"""When each camera has footage, because "not seen" differs from "not watched"."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import select
+
+from app.services.site import Site
+from app.services.wording import count_of, duration
+from storage import jobs
+from storage.schema import Camera, Job, JobStatus, Recording
+from storage.scope import Scope
+from storage.timeline import stretches
+
+SHORTEST_GAP_SECONDS = 2.0
+GAPS_WORDED = 4
+
+Span = tuple[float, float]
+"""Unix times."""
+
+
+@dataclass
+class Lane:
+    camera: str
+    watched: list[Span] = field(default_factory=list)
+    gaps: list[Span] = field(default_factory=list)
+    untimed_seconds: float = 0
+    """Of footage whose start is unknown."""
+    waiting_files: int = 0
+    damaged_files: int = 0
+    refused_files: int = 0
+
+    @property
+    def watched_seconds(self) -> float:
+        return sum(end - start for start, end in self.watched)
+
+    def describe(self, zone: ZoneInfo) -> str:
+        facts = [f"{duration(self.watched_seconds)} of footage"] if self.watched else []
+        if self.untimed_seconds:
+            facts.append(f"{duration(self.untimed_seconds)} with an unknown start")
+        if self.gaps:
+            spans = [describe_span(gap, zone) for gap in self.gaps[:GAPS_WORDED]]
+            more = len(self.gaps) - len(spans)
+            lead = "otherwise " if self.untimed_seconds else ""
+            facts.append(
+                f"{lead}no footage {', '.join(spans)}{f' and {more} more' if more else ''}"
+            )
+        for count, state in (
+            (self.waiting_files, "still to be indexed"),
+            (self.damaged_files, "indexed only in part"),
+            (self.refused_files, "refused"),
+        ):
+            if count:
+                facts.append(f"{count_of(count, 'file')} {state}")
+        return "; ".join(facts) or "no footage"
+
+
+@dataclass(frozen=True)
+class Watched:
+    span: Span | None
+    """The range asked for, with open ends closed where the footage ends."""
+    lanes: list[Lane]
+
+    def summary(self, zone: ZoneInfo) -> str:
+        seconds = sum(lane.watched_seconds + lane.untimed_seconds for lane in self.lanes)
+        cameras = sum(bool(lane.watched or lane.untimed_seconds) for lane in self.lanes)
+        when = f", {describe_span(self.span, zone)}" if self.span else ""
+        text = f"Searched {duration(seconds)} of footage from {count_of(cameras, 'camera')}{when}."
+        if blind := sum(bool(lane.gaps) for lane in self.lanes):
+            text += f" Not watched throughout: {count_of(blind, 'camera')}."
+        if failed := sum(lane.damaged_files + lane.refused_files for lane in self.lanes):
+            text += f" Damaged or refused: {count_of(failed, 'file')}."
+        return text
+
+
+def watched(site: Site, scope: Scope) -> Watched:
+    lanes: dict[str, Lane] = {}
+    spans: dict[str, list[Span]] = defaultdict(list)
+    clock = Camera.clock_offset_seconds, Recording.started_at, Recording.time_scale
+    recordings = select(Camera.name, *clock, Recording.seconds, Recording.gaps).join(Recording)
+    troubled = Job.status.in_([*jobs.UNFINISHED, JobStatus.partial, JobStatus.refused])
+    with site.store.database.read() as session:
+        for name, offset, start, scale, seconds, gaps in session.connection().execute(recordings):
+            lane = lanes.get(name) or lanes.setdefault(name, Lane(name))
+            for first, last in stretches(seconds, gaps):
+                if start is None:
+                    lane.untimed_seconds += (last - first) * scale
+                else:
+                    origin = start.timestamp() + offset
+                    spans[name].append((origin + first * scale, origin + last * scale))
+        for name, status in session.execute(select(Job.camera_name, Job.status).where(troubled)):
+            lane = lanes.setdefault(name, Lane(name))
+            lane.waiting_files += status in jobs.UNFINISHED
+            lane.damaged_files += status == JobStatus.partial
+            lane.refused_files += status == JobStatus.refused
+    chosen = [lanes[name] for name in sorted(lanes) if not scope.cameras or name in scope.cameras]
+    edges = [edge for lane in chosen for span in spans[lane.camera] for edge in span]
+    edges += [moment.timestamp() for moment in (scope.after, scope.before) if moment]
+    if not edges:
+        return Watched(None, chosen)
+    first = scope.after.timestamp() if scope.after else min(edges)
+    last = scope.before.timestamp() if scope.before else max(edges)
+    for lane in chosen:
+        lane.watched, lane.gaps = _within(spans[lane.camera], first, last)
+    return Watched((first, last), chosen)
+
+
+def describe_span(span: Span, zone: ZoneInfo) -> str:
+    start, end = (datetime.fromtimestamp(edge, zone) for edge in span)
+    until = f"{end:%T}" if end.date() == start.date() else f"{end:%d %b %Y %T}"
+    changed = f" {start:%Z}" if start.utcoffset() != end.utcoffset() else ""
+    return f"{start:%d %b %Y %T}{changed} to {until} {end:%Z}"
+
+
+def _within(spans: list[Span], first: float, last: float) -> tuple[list[Span], list[Span]]:
+    """Return what the spans cover of a range, and what they leave."""
+    covered: list[Span] = []
+    for start, end in sorted(spans):
+        start, end = max(start, first), min(end, last)
+        if start > end:
+            continue
+        if covered and start - covered[-1][1] < SHORTEST_GAP_SECONDS:
+            covered[-1] = covered[-1][0], max(end, covered[-1][1])
+        else:
+            covered.append((start, end))
+    edges = [first, *(edge for span in covered for edge in span), last]
+    between = zip(edges[::2], edges[1::2], strict=True)
+    return covered, [gap for gap in between if gap[1] - gap[0] >= SHORTEST_GAP_SECONDS]
