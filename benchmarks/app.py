@@ -37,7 +37,8 @@ def time_in_page(page: Page, name: str, act, done: str) -> None:
     """The browser keeps the time, from the operator's event to the frame that shows the result."""
     page.wait_for_timeout(1000)
     page.evaluate(
-        f"""() => {{ window.waited = new Promise(resolve => {{
+        f"""() => {{ window.waited = new Promise((resolve, reject) => {{
+            setTimeout(() => reject("{name} never ended"), 30000);
             const check = start => ({done}) ? resolve(performance.now() - start)
                 : requestAnimationFrame(() => check(start));
             for (const kind of ["click", "change"])
@@ -66,7 +67,9 @@ def walk(page: Page, address: str, photo: Path) -> None:
     time_in_page(page, "Confirm", press("Confirm"), shows(".strip"))
     time_in_page(page, "Route", press("Route"), shows(".timeline"))
     people = page.get_by_role("link", name="People").click
-    time_in_page(page, "People", people, shows(".st-key-browsed .card"))
+    time_in_page(
+        page, "People", people, shows(".st-key-filters") + " && " + shows(".card:nth-child(36)")
+    )
 
 
 def main() -> None:

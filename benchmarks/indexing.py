@@ -16,8 +16,6 @@ from app.services.site import Site
 from app.settings import Settings
 from benchmarks.common import DETECTOR, FOOTAGE, SHARED, crosscam
 from tracker.detecting import detect_all
-from tracker.frames import sample
-from tracker.motion_gate import MotionGate
 from tracker.pipeline import track
 from tracker.video import VideoFile
 
@@ -48,7 +46,7 @@ def accuracy(video: Path, tracks: Path) -> dict[str, float]:
 def stages(video: Path, site: Site) -> str:
     """Run ever more of the pipeline, and take each stage's processor time from the differences."""
     detector, encoder, tuning = site.detector(), site.encoder(), site.tuning
-    file, rate = VideoFile(video), tuning.frames_per_second
+    file = VideoFile(video)
     detector.prepare(file.height, file.width)
     encoder.prepare()
     cv2.setNumThreads(1)
@@ -59,8 +57,7 @@ def stages(video: Path, site: Site) -> str:
         return time.perf_counter() - clock, time.process_time() - processor
 
     limit, decoding = timed(file.frames())
-    gate, least = MotionGate(detector, rate), tuning.continue_score
-    _, detecting = timed(detect_all(sample(file.frames(), rate), detector, least, gate))
+    _, detecting = timed(detect_all(file.frames(), detector, tuning))
     _, tracking = timed(track(file.frames(), detector, encoder, tuning))
     return (
         f"decoding alone {limit:.2f} s; core-seconds: decoding {decoding:.1f}, "

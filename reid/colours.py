@@ -5,8 +5,9 @@ from enum import IntFlag, auto
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from reid.crops import Floats, Pixels, stack
+from reid.crops import Pixels, stack
 
 SIZE = 64, 24
 UPPER, LOWER = np.s_[13:30, 6:18], np.s_[36:54, 6:18]
@@ -62,7 +63,7 @@ def clothing_colours(crops: Sequence[Pixels]) -> tuple[Colour, Colour]:
     return upper, lower
 
 
-def _main_colours(patches: Floats) -> Colour:
+def _main_colours(patches: NDArray[np.floating]) -> Colour:
     rgb = patches.reshape(1, -1, 3).astype(np.float32)
     hue, saturation, value = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[0].T
     by_hue = _HUES[np.searchsorted(_HUE_EDGES, hue)]

@@ -96,6 +96,11 @@ def with_rows(
     return table
 
 
+def encoding_fingerprint() -> str:
+    """Change with anything that changes the codes, such as NumPy's random numbers."""
+    return _encode(np.arange(512, dtype=np.float32)[None] % 7)[0].tobytes().hex()
+
+
 def _encode(vectors: NDArray[np.floating]) -> tuple[NDArray[np.uint64], NDArray[np.int8], Vector]:
     """Rotate first: an encoder's early values are its largest, and here all must count alike."""
     words = math.ceil(vectors.shape[1] / _WORD_BITS)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import JSON, Enum, ForeignKey, MetaData
+from sqlalchemy import JSON, Enum, ForeignKey, Index, MetaData
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, mapped_column, relationship
 
 from storage.columns import HalfVector, UtcTime, Vector, now
@@ -125,6 +125,8 @@ class Recording(Base):
     is_complete: Mapped[bool] = mapped_column(default=False)
     time_scale: Mapped[float] = mapped_column(default=1)
     """True seconds per second of the stream, which differ if it states a wrong frame rate."""
+    anchor_seconds: Mapped[float] = mapped_column(default=0)
+    """The moment whose time an operator gave, which a change of `time_scale` leaves as it is."""
     gaps: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
     """The first and last second of each stretch that has no pictures."""
 
@@ -148,7 +150,11 @@ class Person(Base):
 
 class Sighting(Base):
     __tablename__ = "sightings"
-    __table_args__ = NEVER_REUSE_IDS
+    __table_args__ = (
+        # It holds all that browsing filters by, so that rows it passes over are never read.
+        Index(None, "starts_at", "ends_at", "recording_id", "upper_colours", "lower_colours"),
+        NEVER_REUSE_IDS,
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     recording_id: Mapped[int] = mapped_column(ForeignKey("recordings.id"), index=True)
@@ -159,7 +165,7 @@ class Sighting(Base):
     boxes: Mapped[bytes] = mapped_column(deferred=True)
     """Little-endian records: float64 seconds, uint32 frame, float32 left, top, right, bottom."""
 
-    starts_at: Mapped[float | None] = mapped_column(index=True)
+    starts_at: Mapped[float | None]
     ends_at: Mapped[float | None]
     """True Unix times, kept only for the sake of the index. `timeline.retime` derives them."""
     upper_colours: Mapped[int | None]
@@ -222,7 +228,6 @@ class Decision(Base):
     __table_args__ = NEVER_REUSE_IDS
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    subject_id: Mapped[int] = mapped_column(ForeignKey("subjects.id"), index=True)
     description: Mapped[str]
     actor: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -236,6 +241,7 @@ class Verdict(Base):
     __tablename__ = "verdicts"
 
     decision_id: Mapped[int] = mapped_column(ForeignKey("decisions.id"), primary_key=True)
+    subject_id: Mapped[int] = mapped_column(ForeignKey("subjects.id"), primary_key=True, index=True)
     sighting_id: Mapped[int] = mapped_column(
         ForeignKey("sightings.id"), primary_key=True, index=True
     )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import and_, func, or_, select
+from sqlalchemy import String, and_, cast, func, or_, select
 from sqlalchemy.orm import Session
 
 from storage.schema import Camera, Recording
@@ -57,7 +57,9 @@ def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
     known = select(Recording.id).join(Camera).where(Recording.id <= spans.last_recording, *cameras)
     states = np.full(spans.last_recording + 1, _OUTSIDE, np.uint8)
     whole = known.where(or_(start.is_(None), and_(True, *within)))
-    states[list(session.connection().scalars(whole).all())] = _INSIDE
+    # One string is several times quicker to fetch than thousands of rows.
+    listed = whole.with_only_columns(func.aggregate_strings(cast(Recording.id, String), " "))
+    states[np.fromstring(session.scalar(listed) or "", np.intp, sep=" ")] = _INSIDE
     origins, scales = np.zeros((2, len(states)))
     if within:
         edges = known.add_columns(start, offset, Recording.time_scale).where(

@@ -17,6 +17,11 @@ def stretches(seconds: float, gaps: list[list[float]] | None) -> list[tuple[floa
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 
+def next_picture(recording: Recording, seconds: float) -> float:
+    """Move a time that falls in a gap to where the gap ends."""
+    return next((end for start, end in recording.gaps or () if start <= seconds < end), seconds)
+
+
 def retime(session: Session, recording: Recording) -> None:
     """Call this after any change to a recording's clock or camera."""
     origin, scale = unix_time(recording, 0), recording.time_scale

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
@@ -14,7 +15,7 @@ from sqlalchemy.orm import Session, joinedload
 
 from storage import encoders
 from storage.columns import HALF, Vector
-from storage.compact_vectors import CompactVectors, with_rows
+from storage.compact_vectors import CompactVectors, encoding_fingerprint, with_rows
 from storage.schema import Encoder, Sighting
 from storage.scope import Scope, Spans, in_scope
 
@@ -39,7 +40,7 @@ class VectorIndex:
         self._last_recording, self._latest_end, self._saved_count = 0, 0.0, 0
 
     def nearest(
-        self, session: Session, query: Vector, scope: Scope, limit: int, min_score: float = -2
+        self, session: Session, query: Vector, scope: Scope, limit: int
     ) -> list[tuple[Sighting, float]]:
         """Return the best sightings first, with their recordings and links, and their cosines."""
         ids, spans, vectors = self.catch_up(session)
@@ -57,7 +58,7 @@ class VectorIndex:
                 stored = stored.options(joinedload(Sighting.recording), joinedload(Sighting.link))
                 found += [(s, float(s.vector @ query)) for s in session.scalars(stored)]
         found.sort(key=lambda pair: (-pair[1], pair[0].id))
-        return [pair for pair in found[:limit] if pair[1] >= min_score]
+        return found[:limit]
 
     def catch_up(self, session: Session) -> tuple[NDArray[np.int64], Spans, CompactVectors]:
         """Read what has been stored or re-embedded since the last call."""
@@ -90,12 +91,15 @@ class VectorIndex:
             "seconds": self._seconds[used],
             "marks": np.array([self._newest, self._reembedded_through]),
         }
-        unfinished = self._snapshot.with_name(f"{uuid.uuid4().hex}.partial")
-        with suppress(OSError, SafetensorError):  # A full disk must not stop a search.
+        unfinished = self._snapshot.with_suffix(".partial")
+        # Neither a full disk nor another process that is saving may stop a search.
+        with suppress(OSError, SafetensorError), FileLock(f"{self._snapshot}.lock", timeout=0):
             whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-            save_file(whole, unfinished, {"of": _identity(session, encoder, self._newest)})
-            unfinished.replace(self._snapshot)
-        unfinished.unlink(missing_ok=True)
+            try:
+                save_file(whole, unfinished, {"of": _identity(session, encoder, self._newest)})
+                unfinished.replace(self._snapshot)
+            finally:
+                unfinished.unlink(missing_ok=True)
 
     def _restore(self, session: Session, encoder: Encoder) -> None:
         with suppress(OSError, SafetensorError), safe_open(self._snapshot, "numpy") as saved:
@@ -137,4 +141,5 @@ class VectorIndex:
 def _identity(session: Session, encoder: Encoder, newest: int) -> str:
     """Tell this database from another, or from an older backup, that has taken its place."""
     stored = select(type_coerce(Sighting.vector, LargeBinary)).where(Sighting.id == newest)
-    return f"{encoder.sha256} {encoder.turn} {(session.scalar(stored) or b'').hex()}"
+    vector = session.scalar(stored) or uuid.uuid4().bytes  # Without that row, nothing matches.
+    return f"{encoder.sha256} {encoder.turn} {encoding_fingerprint()} {vector.hex()}"

@@ -113,7 +113,7 @@ class DeepSortAssociator:
         max_age = math.ceil(memory_seconds * MAX_FRAMES_PER_SECOND) + 1
         self._tracker = _SparseTracker(min_similarity, start_score, max_age)
         self._memory_seconds = memory_seconds
-        self._seconds = 0.0
+        self._seconds = self._interval = 0.0
         self._seen_at: dict[str, float] = {}
         self._embedded_at: dict[str, float] = {}
 
@@ -144,14 +144,17 @@ class DeepSortAssociator:
 
     def _advance(self, seconds: float) -> None:
         # The library counts lifetimes in frames, so tracks are ended here instead.
+        interval = seconds - self._seconds
+        # In sparse footage, people must outlast the time between two frames, but not a gap.
+        memory = max(self._memory_seconds, 1.5 * min(interval, self._interval or interval))
         self._tracker.tracks = [
             track
             for track in self._tracker.tracks
-            if seconds - self._seen_at[track.track_id] <= self._memory_seconds
+            if seconds - self._seen_at[track.track_id] <= memory
         ]
-        self._tracker.kf.set_interval(seconds - self._seconds)
+        self._tracker.kf.set_interval(interval)
         self._tracker.predict()
-        self._seconds = seconds
+        self._seconds, self._interval = seconds, interval
 
     def _plain_matches(self, detections: Detections) -> dict[int, int]:
         """Map detections to the places of tracks that they overlap far more than any rival does.

@@ -1,5 +1,9 @@
 """From one camera's detections to its sightings."""
 
+from collections import deque
+from itertools import pairwise
+from statistics import fmean
+
 import numpy as np
 
 from reid.crops import Floats, Pixels
@@ -12,7 +16,8 @@ from tracker.pieces import Piece, Track
 from tracker.sightings import Sighting
 
 MIN_SEEN_SECONDS = 0.5
-"""Briefer tracks are noise. Each detection stands for the time since the frame before."""
+"""Briefer tracks are noise. Each detection stands for the usual time between frames."""
+FRAMES_TIMED = 12
 LONGEST_SIGHTING_SECONDS = 600
 """Someone who stays longer gets a new sighting, which keeps memory flat."""
 EDGE_TRUST = 0.1
@@ -46,15 +51,16 @@ class SightingBuilder:
         self._thresholds = encoder.model.card.thresholds
         self._tracks: dict[int, Track] = {}
         self._ended: list[Piece] = []
-        self._seconds = 0.0
+        self._times: deque[float] = deque(maxlen=FRAMES_TIMED)
         self._vectors: _FrameVectors | None = None
 
     def update(self, frame: Frame, detections: Detections) -> list[Sighting]:
         """Where nothing has moved, pass the same detections again."""
-        seconds, interval = frame.seconds, frame.seconds - self._seconds
-        self._seconds, vectors = seconds, self._vectors
-        is_new_view = not vectors or vectors.detections is not detections
-        if is_new_view or not vectors:
+        seconds, last = frame.seconds, self._vectors
+        self._times.append(seconds)
+        if last and last.detections is detections:
+            vectors = last
+        else:
             vectors = self._vectors = _FrameVectors(self._encoder, frame, detections)
         live = self._associator.update(seconds, detections, vectors)
         done = []
@@ -71,21 +77,24 @@ class SightingBuilder:
             for track_id, index in live.items()
             if index is not None
         }
-        fresh = [index for index, track in seen.items() if is_new_view or not track.piece.boxes]
+        fresh = [
+            index for index, track in seen.items() if vectors is not last or not track.piece.boxes
+        ]
         vectors([i for i in fresh if seen[i].newest.choice.needs(seconds, views[i])])
         for index, track in seen.items():
             if index in fresh and (vector := vectors.known.get(index)) is not None:
-                if cut_off := track.see(vector, views[index] * trust[index]):
+                if cut_off := track.see(seconds, vector, views[index] * trust[index]):
                     self._ended.append(cut_off)
                 track.newest.choice.offer(seconds, views[index], vectors.crops[index], vector)
             track.newest.boxes.append((seconds, frame.number, detections.xyxy[index]))
-            track.newest.seen_seconds += interval
-        return _sightings(done + self._settle(seconds - self._memory_seconds - SETTLING_SECONDS))
+        return self._sightings(
+            done + self._settle(seconds - self._memory_seconds - SETTLING_SECONDS)
+        )
 
     def finish(self) -> list[Sighting]:
         self._ended += [track.end() for track in self._tracks.values()]
         self._tracks.clear()
-        return _sightings(self._settle(np.inf))
+        return self._sightings(self._settle(np.inf))
 
     def _settle(self, ended_by: float) -> list[Piece]:
         """Join each piece that is due to the likest one that follows it, or else return it."""
@@ -103,6 +112,9 @@ class SightingBuilder:
                 done.append(piece)
         return done
 
-
-def _sightings(pieces: list[Piece]) -> list[Sighting]:
-    return [piece.as_sighting() for piece in pieces if piece.seen_seconds >= MIN_SEEN_SECONDS]
+    def _sightings(self, pieces: list[Piece]) -> list[Sighting]:
+        intervals = sorted(later - earlier for earlier, later in pairwise(self._times))
+        usual = fmean(
+            intervals[:-1] or intervals or [0]
+        )  # The longest may be a gap in the footage.
+        return [p.as_sighting() for p in pieces if len(p.boxes) * usual >= MIN_SEEN_SECONDS]

@@ -1,7 +1,6 @@
 """H.264 clips that any browser plays, with one person boxed or everyone else blurred."""
 
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -25,7 +24,8 @@ HELD_SECONDS = 0.1
 """Boxes are held for a moment at each end, since frames fall between detections."""
 BLURRED_CELLS = 24
 """Across the longer side. A face that fills a tenth of the picture becomes two blots."""
-HEAD_SHARE = 0.25
+HEAD_SHARE, HEAD_WIDTHS = 0.25, 1.3
+"""How far down a box a face can reach. Behind someone, a box may hold little but the head."""
 TIME_BASE = Fraction(1, 1000)
 
 
@@ -93,22 +93,22 @@ def box_at(boxes: Boxes, seconds: float, scale: float) -> list[int] | None:
     ]
 
 
-def stream_clip(clip: Clip) -> Iterator[bytes]:
+def stream_clip(clip: Clip) -> Generator[bytes]:
     """Yield fragmented MP4 as it is made, so that a player need not wait for the end."""
     options = {"movflags": "empty_moov+default_base_moof", "frag_duration": "300000"}
-    made = io.BytesIO()
+    made: list[bytes] = []
 
-    def drained() -> bytes:
-        data = made.getvalue()
-        made.seek(0)
-        made.truncate()
-        return data
+    def write(data: bytes) -> int:
+        made.append(data)
+        return len(data)
 
     # A writer that cannot seek keeps the muxer from going back to patch what has been sent.
-    pipe = SimpleNamespace(write=made.write)
+    pipe = SimpleNamespace(write=write)
     with av.open(pipe, "w", "mp4", options=options | {"flush_packets": "1"}) as output:
-        yield from filter(None, (drained() for _ in _encode(clip, output, PREVIEW)))
-    yield drained()
+        for _ in _encode(clip, output, PREVIEW):
+            yield from made
+            made.clear()
+    yield from made
 
 
 def write_clip(clip: Clip, target: Path) -> None:
@@ -142,6 +142,7 @@ def _blurred(pixels: Pixels, box: list[int] | None, others: list[list[int]]) -> 
     if box:
         clear[box[1] : box[3], box[0] : box[2]] = True
     for left, top, right, bottom in others:
-        clear[top : top + round(HEAD_SHARE * (bottom - top)), left:right] = False
+        head = max(HEAD_SHARE * (bottom - top), HEAD_WIDTHS * (right - left))
+        clear[top : min(bottom, top + round(head)), left:right] = False
     np.copyto(blurred, pixels, where=clear[..., None])
     return blurred

@@ -1,18 +1,20 @@
-"""Detections for every frame, from as little work by the detector as is safe."""
+"""Detections for every analysed frame, from as little work by the detector as is safe."""
 
+import math
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from tracker.detection.detector import Detections, Detector
 from tracker.following import Follower
-from tracker.frames import Frame
+from tracker.frames import Frame, sample
 from tracker.motion_gate import Changes, MotionGate
 from tracker.prefetch import prefetch
+from tracker.tuning import Tuning
 
-FRAMES_AHEAD = 16
+FRAMES_AHEAD, PIXELS_AHEAD = 16, 150_000_000
 
 
 @dataclass
@@ -22,21 +24,28 @@ class _Step:
     batch: Future[list[Detections]] | None = None
     place: int = 0
 
-    def whole(self) -> Detections | None:
-        return self.batch.result()[self.place] if self.batch else None
-
 
 def detect_all(
-    frames: Iterator[Frame], detector: Detector, min_score: float, gate: MotionGate | None
+    frames: Iterator[Frame], detector: Detector, tuning: Tuning
 ) -> Generator[tuple[Frame, Detections]]:
     """Decode, detect in whole frames and follow people between those, all side by side."""
-    runner, follower = detector.runner, Follower(detector, min_score)
+    if (first := next(frames, None)) is None:
+        return
+    runner, follower = detector.runner, Follower(detector, tuning)
+    gate = MotionGate(detector, tuning.frames_per_second) if tuning.motion_gate else None
 
     def detect(steps: list[_Step]) -> list[Detections]:
-        return detector.detect_in_frames([step.frame for step in steps], min_score)
+        return detector.detect_in_frames([step.frame for step in steps], tuning.continue_score)
+
+    def follow(step: _Step) -> tuple[Frame, Detections]:
+        whole = step.batch.result()[step.place] if step.batch else None
+        found = follower.update(step.frame, step.changes, whole) if step.changes else whole
+        assert found is not None
+        return step.frame, found
 
     def plan() -> Iterator[_Step]:
-        steps = (_Step(frame, gate.changes(frame) if gate else None) for frame in frames)
+        analysed = sample(chain([first], frames), tuning.frames_per_second)
+        steps = (_Step(frame, gate.changes(frame) if gate else None) for frame in analysed)
         while batch := list(islice(steps, runner.batch_size)):
             if whole := [step for step in batch if not step.changes or step.changes.needs_whole]:
                 future = pool.submit(detect, whole)
@@ -45,9 +54,10 @@ def detect_all(
             yield from batch
 
     ahead = FRAMES_AHEAD + runner.parallel_calls * runner.batch_size
-    with (
-        ThreadPoolExecutor(runner.parallel_calls, "detect") as pool,
-        closing(prefetch(plan(), ahead)) as planned,
-    ):
-        followed = ((s.frame, follower.update(s.frame, s.changes, s.whole())) for s in planned)
-        yield from prefetch(followed, 4)
+    ahead = max(2, min(ahead, PIXELS_AHEAD // math.prod(first.size)))
+    pool = ThreadPoolExecutor(runner.parallel_calls, "detect")
+    try:
+        with closing(prefetch(plan(), ahead)) as planned:
+            yield from prefetch(map(follow, planned), 4)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -10,8 +10,9 @@ from tracker.detection.detector import Detections, Detector
 from tracker.frames import Frame
 from tracker.mosaic import Cells, Mosaic, grown
 from tracker.motion_gate import Changes
+from tracker.tuning import Tuning
 
-SECOND_LOOKS = 2
+SECOND_LOOKS = 4
 """How many of the still frames after a doubtful result may be detected too."""
 SAME_PERSON_IOU, SUCCESSOR_IOU = 0.5, 0.1
 MISSED_SECONDS = 1.0
@@ -23,26 +24,28 @@ NEWCOMER_CELLS = 6, 3
 
 
 class Follower:
-    def __init__(self, detector: Detector, min_score: float) -> None:
-        self._detector, self._min_score = detector, min_score
+    def __init__(self, detector: Detector, tuning: Tuning) -> None:
+        self._detector, self._min_score = detector, tuning.continue_score
+        self._sure_score = tuning.min_score
         self._latest, self._looks_left = Detections.none(), 0
         self._changed: Cells = np.zeros((0, 0), bool)
         self._missed, self._missed_at = self._latest.xyxy, np.empty(0)
 
-    def update(self, frame: Frame, changes: Changes | None, whole: Detections | None) -> Detections:
+    def update(self, frame: Frame, changes: Changes, whole: Detections | None) -> Detections:
         """A still frame gets the very same `Detections` again."""
-        if changes is None:
-            return self._detect_whole(frame) if whole is None else whole
         is_still = whole is None and not changes.cells.any()
         if is_still and not self._looks_left:
             return self._latest
         if not is_still:
             self._changed = changes.cells
         found = self._look(frame) if whole is None else whole
-        if self._is_settled(frame, found):
+        is_settled = self._is_settled(frame, found)
+        if is_settled and (found.scores >= self._sure_score).all():
             self._looks_left = 0
+        elif is_settled or is_still:
+            self._looks_left = max(0, self._looks_left - 1)
         else:
-            self._looks_left = self._looks_left - 1 if is_still else SECOND_LOOKS
+            self._looks_left = SECOND_LOOKS
         self._remember(frame.seconds, found)
         return found
 
@@ -51,15 +54,14 @@ class Follower:
         theirs = self._around(people)
         wanted = theirs | grown(self._changed & ~theirs, *NEWCOMER_CELLS)
         found = Mosaic(wanted, self._detector, people).detect(frame, self._min_score)
-        return self._detect_whole(frame) if found is None else found
-
-    def _detect_whole(self, frame: Frame) -> Detections:
-        return self._detector.detect_in_frames([frame], self._min_score)[0]
+        if found is None:
+            [found] = self._detector.detect_in_frames([frame], self._min_score)
+        return found
 
     def _is_settled(self, frame: Frame, found: Detections) -> bool:
         """Say whether detections may be repeated: they match the last, and explain each change.
 
-        Repeating any others would stretch one miss, or one false detection, over a second.
+        Repeating any others would stretch one miss, or one false detection, over seconds.
         """
         same = iou(self._latest.xyxy, found.xyxy) >= SAME_PERSON_IOU
         if not (same.any(0).all() and same.any(1).all()):

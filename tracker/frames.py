@@ -18,6 +18,8 @@ Size = tuple[int, int]
 PLANAR_FORMATS = ("yuv420p", "yuvj420p")
 LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}
 """Of red and blue, by FFmpeg's numbers for BT.709 and BT.2020."""
+NEAREST_CONVERTIBLE = {3: 2, 8: 2} | dict.fromkeys(range(10, 18), 9)
+"""FFmpeg refuses to convert from these rare colour spaces."""
 BT601_WEIGHTS = 0.299, 0.114
 
 
@@ -53,6 +55,8 @@ class Frame:
         FFmpeg would convert the whole picture, which costs more than cutting and shrinking first.
         """
         if self.picture.format.name not in PLANAR_FORMATS:
+            space = self.picture.colorspace
+            self.picture.colorspace = NEAREST_CONVERTIBLE.get(space, space)
             self.picture = self.picture.reformat(
                 format=PLANAR_FORMATS[0],
                 dst_colorspace=Colorspace.ITU601,

@@ -15,7 +15,7 @@ CELL_PIXELS = 4
 MARGIN_CELLS = 2
 GREATEST_SHARE = 0.7
 """Tiles that add up to more of the frame than this save nothing."""
-AMPLE_HEIGHT = 128
+LEAST_SHRUNK_HEIGHT = 128
 EDGE_PIXELS = 2
 BACKGROUND = 114
 
@@ -36,7 +36,7 @@ class _Part:
 
 
 class Mosaic:
-    """Parts keep the scale that they have in the whole frame, so they get the same detections.
+    """Parts keep the scale that they have in the whole frame, so that small people stay detectable.
 
     Only a part that is too large for a tile, and whose people are large too, is shrunk.
     """
@@ -51,7 +51,9 @@ class Mosaic:
         shortest = np.full(len(stats), np.inf)
         if people is not None:
             np.minimum.at(shortest, self._labels_at(people), people[:, 3] - people[:, 1])
-        may_shrink = np.nan_to_num(shortest[1:], posinf=0) * CELL_PIXELS * scales >= AMPLE_HEIGHT
+        may_shrink = (
+            np.nan_to_num(shortest[1:], posinf=0) * CELL_PIXELS * scales >= LEAST_SHRUNK_HEIGHT
+        )
         packed = (sizes * np.where(may_shrink, scales, 1)[:, None]).astype(np.intp)
         most_tiles = int(GREATEST_SHARE * self._input_size.prod() / np.prod(detector.tile_size))
         places = _pack(packed, detector.tile_size, most_tiles if detector.takes_mosaics else 0)

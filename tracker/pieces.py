@@ -6,6 +6,7 @@ import numpy as np
 
 from reid.crops import Floats
 from reid.model_file import Thresholds
+from tracker.association import VECTOR_LIFETIME_SECONDS
 from tracker.boxes import areas, intersections
 from tracker.crop_choice import CropChoice
 from tracker.sightings import BOX, Sighting
@@ -20,7 +21,6 @@ HEIGHTS_PER_SECOND = 1.5
 @dataclass(eq=False)
 class Piece:
     boxes: list[tuple[float, int, Floats]] = field(default_factory=list)
-    seen_seconds: float = 0
     choice: CropChoice = field(default_factory=CropChoice)
     weight: float = 0
     _total: Floats | None = None
@@ -44,7 +44,6 @@ class Piece:
 
     def add_boxes(self, other: "Piece") -> None:
         self.boxes = sorted(self.boxes + other.boxes, key=lambda box: box[0])
-        self.seen_seconds += other.seen_seconds
 
     def absorb(self, other: "Piece") -> None:
         self.add_boxes(other)
@@ -75,25 +74,28 @@ class Track:
         self._least = thresholds.possible
         self.piece = Piece()
         self._doubtful: Piece | None = None
-        self._vouched_for = 0
+        self._agreed_at = -np.inf
 
     @property
     def newest(self) -> Piece:
         return self._doubtful or self.piece
 
-    def see(self, vector: Floats, weight: float) -> Piece | None:
+    def see(self, seconds: float, vector: Floats, weight: float) -> Piece | None:
         """Take the look of the next box. Return the piece that this cuts off, if any."""
         piece, doubtful = self.piece, self._doubtful
         if piece.weight < EVIDENCE or piece.look @ vector >= self._least:
             self.end().add_look(vector, weight)
-            self._vouched_for = len(piece.boxes) + 1
+            self._agreed_at = seconds
             return None
         self._doubtful = doubtful = doubtful or Piece()
         doubtful.add_look(vector, weight)
         if doubtful.weight < EVIDENCE or doubtful.look @ piece.look >= self._least:
             return None
-        del piece.boxes[self._vouched_for :]  # Since its last look, they may show either person.
-        self.piece, self._doubtful, self._vouched_for = doubtful, None, len(doubtful.boxes) + 1
+        # The boxes between the last look that agreed and the first that did not may show either.
+        changed_at = doubtful.start if doubtful.boxes else seconds
+        sure_until = max(self._agreed_at, changed_at - VECTOR_LIFETIME_SECONDS, piece.start)
+        piece.boxes = [box for box in piece.boxes if box[0] <= sure_until]
+        self.piece, self._doubtful, self._agreed_at = doubtful, None, seconds
         return piece
 
     def end(self) -> Piece:

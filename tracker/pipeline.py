@@ -11,8 +11,7 @@ from tracker.association import DeepSortAssociator
 from tracker.building import SightingBuilder
 from tracker.detecting import detect_all
 from tracker.detection.detector import Detector
-from tracker.frames import Frame, sample
-from tracker.motion_gate import MotionGate
+from tracker.frames import Frame
 from tracker.sightings import Sighting
 from tracker.tuning import Tuning
 
@@ -25,15 +24,12 @@ def track(
         encoder.model.card.thresholds.possible, tuning.min_score, tuning.memory_seconds
     )
     builder = SightingBuilder(encoder, associator, tuning.memory_seconds)
-    gate = MotionGate(detector, tuning.frames_per_second) if tuning.motion_gate else None
-    min_score, seconds = tuning.continue_score, 0.0
+    seconds = 0.0
     # The stages already fill the cores, and idle library threads spin: that cost 30% of the speed.
     cv2.setNumThreads(1)
     with (
         threadpool_limits(1, "blas"),
-        closing(
-            detect_all(sample(frames, tuning.frames_per_second), detector, min_score, gate)
-        ) as detected,
+        closing(detect_all(frames, detector, tuning)) as detected,
     ):
         for frame, detections in detected:
             seconds = frame.seconds

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import chain
 
+from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -54,4 +55,6 @@ def _streamed(clip: Clip) -> Response:
     with evidence.reading("The recording"):
         head = next(parts)  # Once this is sent, a failure can no longer be explained.
     length = {"X-Duration": f"{(clip.span[1] - clip.span[0]) * clip.time_scale:.3f}"}
-    return StreamingResponse(chain([head], parts), media_type="video/mp4", headers=length)
+    # This also runs if the viewer leaves early, which frees the decoder's threads at once.
+    closing = BackgroundTask(parts.close)
+    return StreamingResponse(chain([head], parts), 200, length, "video/mp4", closing)

@@ -1,6 +1,5 @@
 """`crosscam index` and `crosscam export-mot`."""
 
-from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -101,7 +100,7 @@ def _plan(
     if not files:
         raise UserError("No video files were found.")
     if camera is not None:
-        files = [replace(planned, camera=camera) for planned in files]
+        files = [planned.on_camera(camera) for planned in files]
     cameras = [camera_name(planned) for planned in files if not planned.problem]
     if start is None:
         return files
@@ -116,9 +115,9 @@ def _report(planned: "PlannedFile", job: "Job", as_json: bool) -> None:
     from app.services.start_times import describe_source
     from app.services.wording import count_of, duration
 
-    start = planned.start
-    if job.started_at and start and job.started_at.timestamp() != start.timestamp():
-        start = job.started_at  # The name was read in the camera's own zone.
+    start = planned.start  # It has the zone, but the camera's own or a correction may overrule it.
+    if job.started_at and not (start and start.timestamp() == job.started_at.timestamp()):
+        start = job.started_at
     if as_json:
         print_json(
             {

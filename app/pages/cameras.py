@@ -31,9 +31,12 @@ def show_cameras(site: Site) -> None:
                 with changing():
                     cameras.rename(site, camera.id, name, ACTOR)
     others = [other for other in by_id.values() if other is not camera]
-    clock, plan, travel = st.tabs(["Clock", "Floor plan", "Travel times"], key="part")
+    clock, plan, travel = st.tabs(
+        ["Clock", "Floor plan", "Travel times"], key="part", on_change="rerun"
+    )
     with clock:
-        show_clock(site, camera, others)
+        if clock.open:  # It decodes a frame.
+            show_clock(site, camera, others)
     with plan:
         _show_plan(site, camera)
     with travel:
@@ -57,7 +60,7 @@ def _show_plan(site: Site, camera: Camera) -> None:
         st.caption("Click where the camera chosen above looks.")
         if click := panel(html, "placing"):
             with changing():
-                floor_plan.place_camera(site, camera.id, click.x, click.y)
+                floor_plan.place_camera(site, camera.id, click.x, click.y, ACTOR)
 
 
 def _show_travel_times(site: Site, camera: Camera, others: Sequence[Camera]) -> None:

@@ -15,7 +15,7 @@ from app.services.wording import duration, full_time
 from storage.schema import Camera, Recording
 
 ZONES = sorted(available_timezones())
-DONE = "The times are corrected, and the people are linked again."
+DONE = "The times are corrected, and links between people follow them."
 
 
 def show_clock(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
@@ -24,14 +24,10 @@ def show_clock(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
         notice("info", "This camera has no recordings.")
         return
     picture, forms = st.columns([1.3, 1], gap="large")
-    seconds = 0.0
     with picture:
-        chosen = st.selectbox(
-            "Recording", recordings, format_func=lambda id_: recordings[id_].file_name
-        )
-        recording = recordings[chosen]
-        with showing_errors():
-            seconds = _choose_frame(site, recording)
+        names = cameras.labelled([*recordings.values()])
+        recording = recordings[st.selectbox("Recording", names, format_func=names.__getitem__)]
+        seconds = _choose_frame(site, recording)
     with forms:
         text(
             f"This frame: {full_time(recording.time_at(seconds))}\n"
@@ -54,9 +50,10 @@ def show_clock(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
 
 def _choose_frame(site: Site, recording: Recording) -> float:
     last = max(0.0, recording.seconds - 1)
-    wanted = st.number_input("Seconds into it", 0.0, last, step=1.0, key=f"frame{recording.id}")
-    seconds, pixels = evidence.still(site, recording.id, wanted)
-    st.html(f'<img class="still" alt="The chosen frame" src="{data_url(pixels)}">')
+    seconds = st.number_input("Seconds into it", 0.0, last, step=1.0, key=f"frame{recording.id}")
+    with showing_errors():
+        seconds, pixels = evidence.still(site, recording.id, seconds)
+        st.html(f'<img class="still" alt="The chosen frame" src="{data_url(pixels)}">')
     return seconds
 
 

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -15,7 +15,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from app.errors import UserError
 from app.pages.widgets import ACTOR, notice
 from app.services import importing
-from app.services.footage import coverage, recent_jobs
+from app.services.footage import coverage, recent_jobs, sighting_count
 from app.services.importing import Plan, PlannedFile
 from app.services.site import Site
 from app.services.start_times import describe_source
@@ -159,7 +159,8 @@ def _identity(planned: PlannedFile) -> str:
 def _edited(
     planned: PlannedFile, camera: object, start: pd.Timestamp, zone: ZoneInfo
 ) -> PlannedFile:
-    planned = replace(planned, camera=camera if isinstance(camera, str) else "")
+    if camera != planned.camera:
+        planned = planned.on_camera(camera if isinstance(camera, str) else "")
     typed = None if pd.isna(start) else start.to_pydatetime()
     return planned if typed == _local(planned.start, zone) else planned.starting(typed, zone)
 
@@ -181,7 +182,7 @@ def _show_progress(site: Site) -> None:
             "info",
             f"Ready to search: {duration(held.indexed_seconds)} of footage from "
             f"{count_of(len(held.cameras), 'camera')}, "
-            f"with {count_of(held.sightings, 'sighting')}.",
+            f"with {count_of(sighting_count(site), 'sighting')}.",
         )
     table = pd.DataFrame(
         {

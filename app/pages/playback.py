@@ -22,13 +22,20 @@ from app.pages.widgets import (
     video,
 )
 from app.services import evidence
-from app.services.cameras import camera_names, footage_at, recording_numbered, recordings_of
+from app.services.cameras import (
+    camera_names,
+    footage_at,
+    labelled,
+    recording_numbered,
+    recordings_of,
+)
 from app.services.site import Site
 from app.services.start_times import in_zone
 from app.services.watching import watched
 from app.services.wording import clock_time, full_time
 from storage.schema import Recording
 from storage.scope import Scope
+from storage.timeline import next_picture
 from tracker.clips import LONGEST_SECONDS
 
 STEP = int(LONGEST_SECONDS)
@@ -72,7 +79,7 @@ def _choose_moment(
         with suppress(UserError):  # Stay at the same time, if that camera has it.
             place = footage_at(site, chosen, moment) if moment else place
         _go_to(*place)
-    files = {each.id: each.file_name for each in siblings}
+    files = labelled(siblings)
     file = st.selectbox(
         "Recording", files, list(files).index(recording.id), files.__getitem__, f"file{here}"
     )
@@ -93,9 +100,7 @@ def _offer_steps(siblings: Sequence[Recording], recording: Recording, second: in
     place = [each.id for each in siblings].index(recording.id)
     earlier = [(each.id, max(0, each.seconds - STEP)) for each in siblings[:place]]
     earlier += [(recording.id, max(0, second - STEP))] * (second > 0)
-    ahead = next(
-        (end for start, end in recording.gaps or () if start <= second + STEP < end), second + STEP
-    )
+    ahead = next_picture(recording, second + STEP)
     later = [(recording.id, math.ceil(ahead))] * (ahead + 1 < recording.seconds)
     later += [(each.id, 0) for each in siblings[place + 1 :]]
     with st.container(horizontal=True):

@@ -36,7 +36,6 @@ PAGE_SIZE = 24
 
 @dataclass(frozen=True)
 class _Upload:
-    picks: dict[str, int | None]
     search_id: int | None
     crop: Pixels | None
 
@@ -79,8 +78,9 @@ def show_search(site: Site) -> None:
 def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
     """The address names the search. New photos start another, and the last one is remembered."""
     state, search_id = st.session_state, number_in_link("search")
-    upload: _Upload = state.get("upload") or _Upload({}, None, None)
-    if upload.picks and search_id not in (None, upload.search_id):
+    upload: _Upload = state.get("upload") or _Upload(None, None)
+    known_picks = state.get("picks") or {}
+    if known_picks and search_id not in (None, upload.search_id):
         _clear_photos()
     photos = st.file_uploader(
         "Photos of one person",
@@ -89,14 +89,13 @@ def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
         key=f"photos{state.get('uploader', 0)}",
     )
     picks, crops = pick_people(site, photos, picker)
-    if picks != upload.picks and (picks or search_id == upload.search_id):
+    if picks != known_picks and (picks or search_id == upload.search_id):
         query = Query.of_photos(site, crops) if crops else None
         search_id = saved_searches.from_photos(site, query, ACTOR) if query else None
-        upload = state["upload"] = _Upload(picks, search_id, crops[0] if crops else None)
+        upload = state["upload"] = _Upload(search_id, crops[0] if crops else None)
     else:
         search_id = search_id or state.get("last_search")
-        upload = state["upload"] = _Upload(picks, upload.search_id, upload.crop)
-    state["last_search"] = None
+    state.update(picks=picks, last_search=None)
     if search_id is None:
         st.query_params.pop("search", None)
         return None

@@ -42,7 +42,7 @@ def show_page(warm_up: WarmUp) -> None:
     }
     page = st.navigation(list(pages.values()), position="top")
     if st.session_state.get("page") != page.title:
-        st.session_state.update(page=page.title, dialog=None, answer=None)
+        st.session_state.update(page=page.title, dialog=None, answer=None, picks=None)
     with st.container():
         is_busy = warm_up.activity is not None
         st.fragment(_show_models, run_every=1 if is_busy else None)(warm_up, is_busy)

@@ -1,5 +1,6 @@
 """Cameras' names, their recordings, and how long it takes to get from one to another."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -15,7 +16,7 @@ from app.services.wording import checked_text, full_time
 from storage.schema import Camera, Event, Job, Recording, Sighting, TravelTime
 from storage.timeline import mark_stale, stretches, unix_time
 
-LINKING_SECONDS = 3
+PATIENCE_SECONDS = 3
 """How long an operator waits for people to be linked again. The worker does the rest."""
 NEARLY_SECONDS = 60
 """Times are picked to the minute, so footage that starts within one counts."""
@@ -32,6 +33,14 @@ def camera_names(site: Site) -> list[str]:
     in_use = select(Camera.name).where(exists().where(Recording.camera_id == Camera.id))
     with site.store.database.read() as session:
         return list(session.scalars(in_use.order_by(Camera.name)))
+
+
+def labelled(recordings: Sequence[Recording]) -> dict[int, str]:
+    """Name recordings so that two files of one name can be told apart."""
+    counts = Counter(recording.file_name for recording in recordings)
+    return {
+        r.id: r.file_name + f" (recording {r.id})" * (counts[r.file_name] > 1) for r in recordings
+    }
 
 
 def recording_numbered(site: Site, recording_id: int) -> Recording:
@@ -103,4 +112,4 @@ def set_travel_time(site: Site, one: int, other: int, seconds: float, actor: str
         mark_stale(session, Sighting.recording_id.in_(theirs))
         details = {"cameras": names, "seconds": seconds}
         session.add(Event(actor=actor, action="travel-time", details=details))
-    link_pending(site, seconds=LINKING_SECONDS)
+    link_pending(site, seconds=PATIENCE_SECONDS)

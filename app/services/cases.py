@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select
 
 from app.errors import UserError
 from app.services.decisions import confirmations
@@ -52,7 +52,8 @@ def save(site: Site, name: str, sighting_ids: Collection[int], note: str, actor:
             raise UserError(f"A case holds at most {MOST_SIGHTINGS:,} sightings.")
         for id_ in set(sighting_ids):
             if entry := held.get(fetch(session, Sighting, id_).id):
-                entry.note = entry.note if note in entry.note else f"{entry.note}\n{note}".strip()
+                if f"\n{note}\n" not in f"\n{entry.note}\n":
+                    entry.note = checked_text(f"{entry.note}\n{note}", "A note", LONGEST_NOTE)
             else:
                 session.add(CaseEntry(case_id=case.id, sighting_id=id_, note=note, actor=actor))
         details = {"case": case.id, "sightings": sorted(sighting_ids)}
@@ -73,11 +74,13 @@ def write_note(site: Site, case_id: int, sighting_id: int | None, text: str, act
     text = checked_text(text, "A note", LONGEST_NOTE)
     with site.store.database.write() as session:
         if sighting_id is None:
-            fetch(session, Case, case_id).notes = text
+            case = fetch(session, Case, case_id)
+            replaced, case.notes = case.notes, text
+        elif entry := session.get(CaseEntry, (case_id, sighting_id)):
+            replaced, entry.note = entry.note, text
         else:
-            entry = update(CaseEntry).filter_by(case_id=case_id, sighting_id=sighting_id)
-            session.execute(entry.values(note=text))
-        details = {"case": case_id, "sighting": sighting_id}
+            raise UserError(f"Sighting {sighting_id} is no longer in this case.")
+        details = {"case": case_id, "sighting": sighting_id, "replaced": replaced}
         session.add(Event(actor=actor, action="case-note", details=details))
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
-from app.services.cameras import LINKING_SECONDS, named
+from app.services.cameras import PATIENCE_SECONDS, named
 from app.services.importing import start_by_name
 from app.services.linking import link_pending
 from app.services.sightings import fetch
@@ -57,6 +57,7 @@ def set_true_time(
         camera, shown = recording.camera, recording.time_at(seconds)
         truth = exactly_in_zone(truth, ZoneInfo(camera.time_zone))
         text = f"{recording.file_name} at {seconds:g} s was really {truth.isoformat(' ')}."
+        recording.anchor_seconds = seconds
         if whole_camera and shown:
             offset = camera.clock_offset_seconds + truth.timestamp() - shown.timestamp()
             text += f" {_change_offset(camera, round(offset, 3))}"
@@ -64,8 +65,7 @@ def set_true_time(
         else:
             text += f" Its start was {full_time(recording.time_at(0))}."
             elapsed = seconds * recording.time_scale + camera.clock_offset_seconds
-            recording.started_at = truth.astimezone(UTC) - timedelta(seconds=elapsed)
-            recording.start_source = StartSource.operator
+            _start_at(recording, truth.astimezone(UTC) - timedelta(seconds=elapsed))
             changed.append(recording)
         _note(session, camera, text, actor)
 
@@ -78,7 +78,7 @@ def stated_rate(recording: Recording) -> float | None:
 def set_frame_rate(
     site: Site, recording_id: int, rate: float, *, whole_camera: bool, actor: str
 ) -> None:
-    """Each file keeps its start, and its later times stretch."""
+    """Each file's times stretch about its start, or about the frame whose time was given."""
     if not SLOWEST_RATE <= rate <= FASTEST_RATE:
         raise UserError(f"A frame rate is from {SLOWEST_RATE} to {FASTEST_RATE} a second.")
     with _correcting(site) as (session, changed):
@@ -87,17 +87,30 @@ def set_frame_rate(
         for recording in changed:
             if (stated := stated_rate(recording)) is None:
                 raise UserError(f"{recording.file_name} is not fully indexed yet.")
+            if recording.started_at and recording.anchor_seconds:
+                drift = recording.anchor_seconds * (stated / rate - recording.time_scale)
+                _start_at(recording, recording.started_at - timedelta(seconds=drift))
             recording.time_scale = stated / rate
         which = f"All {len(changed)} recordings" if len(changed) > 1 else chosen.file_name
         _note(session, chosen.camera, f"{which}: really {rate:g} frames a second.", actor)
 
 
 def move_recording(site: Site, recording_id: int, camera_name: str, actor: str) -> None:
-    """It takes on the other camera's zone and clock offset."""
+    """It takes on the other camera's zone and clock offset, unless its start was given by hand."""
     with _correcting(site) as (session, changed):
         recording, camera = fetch(session, Recording, recording_id), named(session, camera_name)
-        text = f"{recording.file_name} was moved from {recording.camera.name} to {camera.name}."
+        old = recording.camera
+        for made in session.scalars(select(Correction).filter_by(camera_id=old.id)).all():
+            text = f"On {old.name}: {made.description}"
+            if not made.description.startswith(
+                "On "
+            ):  # Copying copies would double them each time.
+                _note(session, camera, text, made.actor).created_at = made.created_at
+        text = f"{recording.file_name} was moved from {old.name} to {camera.name}."
         _note(session, camera, text, actor)
+        if recording.started_at and recording.start_source == StartSource.operator:
+            shift = old.clock_offset_seconds - camera.clock_offset_seconds
+            recording.started_at += timedelta(seconds=shift)
         recording.camera = camera
         _read_name_again(recording)
         changed.append(recording)
@@ -127,11 +140,15 @@ def _correcting(site: Site) -> Iterator[tuple[Session, list[Recording]]]:
                     start_source=recording.start_source,
                 )
             )
-    link_pending(site, seconds=LINKING_SECONDS)
+    link_pending(site, seconds=PATIENCE_SECONDS)
 
 
 def _recordings(session: Session, camera: Camera) -> Sequence[Recording]:
     return session.scalars(select(Recording).filter_by(camera_id=camera.id)).all()
+
+
+def _start_at(recording: Recording, start: datetime) -> None:
+    recording.started_at, recording.start_source = start, StartSource.operator
 
 
 def _read_name_again(recording: Recording) -> None:
@@ -147,5 +164,6 @@ def _change_offset(camera: Camera, seconds: float) -> str:
     return f"Clock offset changed from {before:+.12g} s to {seconds:+.12g} s."
 
 
-def _note(session: Session, camera: Camera, description: str, actor: str) -> None:
-    session.add(Correction(camera_id=camera.id, description=description, actor=actor))
+def _note(session: Session, camera: Camera, description: str, actor: str) -> Correction:
+    session.add(correction := Correction(camera_id=camera.id, description=description, actor=actor))
+    return correction

@@ -34,23 +34,27 @@ def judge_match(site: Site, search_id: int, sighting_id: int, is_them: bool, act
             _refuse_if_at_once(session, [sighting_id, *same])
         takes_away = not set(same).isdisjoint(members_of(session, sighting.link.person_id))
         confirms = True if is_them else False if takes_away else None
-        verdicts = [Verdict(sighting_id=sighting_id, is_subject=is_them, confirms=confirms)]
+        verdicts = _verdicts(subject, [sighting_id], is_them, confirms)
         if subject.sighting_id:
-            verdicts += _verdicts([subject.sighting_id], True, is_them or None)
+            verdicts += _verdicts(subject, [subject.sighting_id], True, is_them or None)
         verb = "Confirmed" if is_them else "Rejected"
         text = f"{verb} sighting {sighting_id} in search {search_id}"
-        touched += _record(session, subject.id, text, verdicts, actor)
+        touched += _record(session, text, verdicts, actor)
 
 
 def confirm(site: Site, sighting_id: int, actor: str) -> None:
     """Confirm a sighting as the person that it is linked to."""
     with _deciding(site) as (session, touched):
         person_id = fetch(session, Sighting, sighting_id).link.person_id
-        earlier = confirmations(session, members_of(session, person_id))
-        verdicts = _verdicts([sighting_id], True, True)
-        subject_id = max((decision.subject_id for decision in earlier.values()), default=None)
+        others = [id_ for id_ in members_of(session, person_id) if id_ != sighting_id]
+        # Until some are confirmed, the most typical sighting stands for the person.
+        tied, subject = (
+            list(confirmations(session, others)) or others[:1],
+            _new_subject(session, actor),
+        )
+        verdicts = _verdicts(subject, [sighting_id], True, True) + _verdicts(subject, tied, True)
         text = f"Confirmed sighting {sighting_id} as person {person_id}"
-        touched += _record(session, subject_id, text, verdicts, actor)
+        touched += _record(session, text, verdicts, actor)
 
 
 def split(site: Site, person_id: int, sighting_ids: Collection[int], actor: str) -> None:
@@ -61,10 +65,19 @@ def split(site: Site, person_id: int, sighting_ids: Collection[int], actor: str)
             raise UserError(f"Sighting {min(moved - members)} is no longer person {person_id}.")
         if not moved or moved == members:
             raise UserError("To split a person, choose some of their sightings, but not all.")
+        new, kept = _new_subject(session, actor), members - moved
+        verdicts = _verdicts(new, moved, True, False) + _verdicts(new, kept, False)
+        # A search that had confirmed both parts must let go of one, or it would rejoin them.
+        theirs = select(Verdict.subject_id).where(Verdict.sighting_id.in_(moved))
+        is_search = Subject.vector.is_not(None) | Subject.sighting_id.is_not(None)
+        for search in session.scalars(select(Subject).where(Subject.id.in_(theirs), is_search)):
+            same = set(sides(session, search)[0])
+            if same & moved and same & kept:
+                verdicts += _verdicts(
+                    search, same & (kept if search.sighting_id in moved else moved), False
+                )
         what = f"sighting {min(moved)}" if len(moved) == 1 else count_of(len(moved), "sighting")
-        verdicts = _verdicts(moved, True, False) + _verdicts(members - moved, False)
-        text = f"Split {what} from person {person_id}"
-        touched += _record(session, None, text, verdicts, actor)
+        touched += _record(session, f"Split {what} from person {person_id}", verdicts, actor)
 
 
 def merge(site: Site, person_id: int, other_id: int, actor: str) -> None:
@@ -73,8 +86,9 @@ def merge(site: Site, person_id: int, other_id: int, actor: str) -> None:
     with _deciding(site) as (session, touched):
         members = members_of(session, person_id) + members_of(session, other_id)
         _refuse_if_at_once(session, members)
+        verdicts = _verdicts(_new_subject(session, actor), members, True)
         text = f"Merged person {other_id} with person {person_id}"
-        touched += _record(session, None, text, _verdicts(members, True), actor)
+        touched += _record(session, text, verdicts, actor)
 
 
 def undo(site: Site, decision_id: int, actor: str) -> None:
@@ -89,7 +103,7 @@ def sides(session: Session, subject: Subject) -> tuple[list[int], list[int]]:
     """Return the sightings that are a subject, and those that are not."""
     said = select(Verdict.sighting_id, Verdict.is_subject).join(Decision).order_by(Decision.id)
     latest = {subject.sighting_id: True} if subject.sighting_id else {}
-    latest |= dict(session.execute(said.where(_STANDS, Decision.subject_id == subject.id)).all())
+    latest |= dict(session.execute(said.where(_STANDS, Verdict.subject_id == subject.id)).all())
     same = [id_ for id_, is_subject in latest.items() if is_subject]
     return same, [id_ for id_, is_subject in latest.items() if not is_subject]
 
@@ -110,7 +124,8 @@ def confirmed_among(site: Site, sighting_ids: Collection[int]) -> set[int]:
 
 
 def in_search(site: Site, search_id: int) -> Sequence[Decision]:
-    return _standing(site, Decision.subject_id == search_id, DECISIONS_LISTED)
+    theirs = select(Verdict.decision_id).filter_by(subject_id=search_id)
+    return _standing(site, Decision.id.in_(theirs), DECISIONS_LISTED)
 
 
 def about(
@@ -121,8 +136,9 @@ def about(
 
 
 def members_of(session: Session, person_id: int) -> list[int]:
-    person = fetch(session, Person, person_id)
-    return list(session.scalars(select(Link.sighting_id).filter_by(person_id=person.id)))
+    """List a person's sightings, the most typical first."""
+    own = select(Link.sighting_id).filter_by(person_id=fetch(session, Person, person_id).id)
+    return list(session.scalars(own.order_by(Link.score.desc(), Link.sighting_id)))
 
 
 def _standing(site: Site, which: ColumnElement[bool], limit: int | None) -> Sequence[Decision]:
@@ -141,26 +157,23 @@ def _deciding(site: Site) -> Iterator[tuple[Session, list[int]]]:
     linking.link_pending(site, Sighting.id.in_(touched))
 
 
+def _new_subject(session: Session, actor: str) -> Subject:
+    session.add(subject := Subject(actor=actor))
+    session.flush()
+    return subject
+
+
 def _verdicts(
-    ids: Collection[int], is_subject: bool, confirms: bool | None = None
+    subject: Subject, ids: Collection[int], is_subject: bool, confirms: bool | None = None
 ) -> list[Verdict]:
-    return [Verdict(sighting_id=id_, is_subject=is_subject, confirms=confirms) for id_ in ids]
+    return [
+        Verdict(subject_id=subject.id, sighting_id=id_, is_subject=is_subject, confirms=confirms)
+        for id_ in ids
+    ]
 
 
-def _record(
-    session: Session,
-    subject_id: int | None,
-    description: str,
-    verdicts: list[Verdict],
-    actor: str,
-) -> list[int]:
-    if subject_id is None:
-        session.add(subject := Subject(actor=actor))
-        session.flush()
-        subject_id = subject.id
-    session.add(
-        Decision(subject_id=subject_id, description=description, actor=actor, verdicts=verdicts)
-    )
+def _record(session: Session, description: str, verdicts: list[Verdict], actor: str) -> list[int]:
+    session.add(Decision(description=description, actor=actor, verdicts=verdicts))
     return [verdict.sighting_id for verdict in verdicts]
 
 

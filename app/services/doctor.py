@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from app.errors import EXPECTED
-from app.services.footage import coverage
+from app.services.footage import coverage, sighting_count
 from app.services.site import Site
 from app.services.wording import count_of, duration
 from app.settings import config_file
@@ -74,10 +74,11 @@ def _encoder(site: Site) -> tuple[State, str]:
 
 def _database(site: Site) -> tuple[State, str]:
     database, held = site.store.database, coverage(site)
+    sightings = count_of(sighting_count(site), "sighting")
     return "ok", (
         f"{database.engine.url}; schema {database.revision()}; "
         f"{count_of(len(held.cameras), 'camera')}, {duration(held.indexed_seconds)} of footage, "
-        f"{count_of(held.sightings, 'sighting')}, {count_of(held.waiting_files, 'file')} waiting"
+        f"{sightings}, {count_of(held.waiting_files, 'file')} waiting"
     )
 
 

@@ -12,6 +12,7 @@ from app.services.sightings import Seen, fetch, in_order
 from app.services.site import Site
 from reid.crops import Pixels
 from storage.schema import Recording, Sighting
+from storage.timeline import next_picture
 from tracker.clips import LONGEST_SECONDS, PREVIEW, Clip, clip_span
 from tracker.sightings import BOX
 from tracker.video import UnreadableVideo, VideoFile
@@ -38,10 +39,7 @@ def footage_clip(site: Site, recording_id: int, seconds: float) -> Clip:
         recording = fetch(session, Recording, recording_id)
         if not 0 <= seconds < recording.seconds:
             raise UserError(f"{recording.file_name} has no footage at {seconds:g} s.")
-        # In a gap there is nothing to show before it ends.
-        seconds = next(
-            (end for start, end in recording.gaps or () if start <= seconds < end), seconds
-        )
+        seconds = next_picture(recording, seconds)
         return _clip(site, recording, (seconds, min(seconds + LONGEST_SECONDS, recording.seconds)))
 
 

@@ -15,6 +15,7 @@ from sqlalchemy import select
 from app.errors import UserError
 from app.services import evidence, manifest, report
 from app.services.cases import Entry, open_case
+from app.services.linking import link_pending
 from app.services.manifest import Exhibit
 from app.services.pictures import sized
 from app.services.sightings import fetch
@@ -22,7 +23,7 @@ from app.services.site import Site
 from app.services.verifying import SUMS
 from reid.crops import Pixels
 from storage.media import sha256_of
-from storage.schema import Event, Export, Sighting
+from storage.schema import CaseEntry, Event, Export, Sighting
 from tracker.clips import HANDOVER, Clip, box_at, whole_span, write_clip
 from tracker.sightings import BOX
 from tracker.stream_copy import copy_stream
@@ -36,7 +37,9 @@ def export_case(
     actor: str,
     on_progress: Callable[[int, int], None] = lambda _done, _total: None,
 ) -> Export:
-    """With `blur`, no picture in the zip shows anyone else clearly, so originals are left out."""
+    """With `blur`, the report's pictures are blurred too, and the originals are left out."""
+    saved = select(CaseEntry.sighting_id).filter_by(case_id=case_id)
+    link_pending(site, Sighting.id.in_(saved))
     file, media = open_case(site, case_id), site.store.media
     if not file.entries:
         raise UserError(f"The case {file.case.name} has no sightings to export.")
@@ -80,6 +83,10 @@ def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[in
         clip = replace(evidence.sighting_clip(site, id_), span=span)
         score = sighting.link.score
         if blur:
+            if not recording.is_complete:
+                raise UserError(
+                    f"Blurring must wait until all of {recording.file_name} is indexed."
+                )
             others = select(Sighting.boxes).filter_by(recording_id=recording.id)
             others = others.where(Sighting.id != id_, Sighting.start_seconds <= span[1])
             packed = session.scalars(others.where(Sighting.end_seconds >= span[0]))

@@ -28,10 +28,11 @@ def save_plan(site: Site, picture: Pixels, actor: str) -> None:
         session.add(Event(actor=actor, action="floor-plan", details={}))
 
 
-def place_camera(site: Site, camera_id: int, x: float, y: float) -> None:
+def place_camera(site: Site, camera_id: int, x: float, y: float, actor: str) -> None:
     with site.store.database.write() as session:
         camera = fetch(session, Camera, camera_id)
         camera.plan_x, camera.plan_y = min(max(x, 0), 1), min(max(y, 0), 1)
+        session.add(Event(actor=actor, action="place-camera", details={"camera": camera.name}))
 
 
 def plan_html(site: Site, sightings: Sequence[Seen] = ()) -> str:
@@ -45,8 +46,8 @@ def plan_html(site: Site, sightings: Sequence[Seen] = ()) -> str:
         if camera.plan_x is not None and camera.plan_y is not None
     }
     stops = [camera for camera, _ in groupby(seen.camera for seen in sightings if seen.start)]
-    for one, other in set(pairwise(stop for stop in stops if stop in places)):
-        if one != other:
+    for one, other in set(pairwise(stops)):
+        if one in places and other in places:
             _draw_arrow(
                 plan, *(np.multiply(places[end], plan.shape[1::-1]) for end in (one, other))
             )

@@ -16,7 +16,6 @@ JOBS_LISTED = 1000
 @dataclass(frozen=True)
 class Coverage:
     cameras: list[str]
-    sightings: int
     indexed_seconds: float
     waiting_files: int
     waiting_seconds: float
@@ -34,7 +33,7 @@ class Coverage:
         if self.backlog.waiting:
             gaps.append(
                 f"The encoder has changed. Still waiting to be re-embedded: "
-                f"{self.backlog.waiting:,} of {count_of(self.sightings, 'sighting')}."
+                f"{count_of(self.backlog.waiting, 'sighting')}."
             )
         if self.backlog.stranded:
             gaps.append(
@@ -53,7 +52,6 @@ def coverage(site: Site) -> Coverage:
         done, worked = sum(row[0] for row in recent), sum(row[1] for row in recent)
         return Coverage(
             cameras=list(session.scalars(select(Camera.name).order_by(Camera.name))),
-            sightings=session.scalar(select(func.count(Sighting.id))) or 0,
             indexed_seconds=session.scalar(
                 select(func.sum(Recording.seconds * Recording.time_scale))
             )
@@ -63,6 +61,11 @@ def coverage(site: Site) -> Coverage:
             seconds_left=waiting_seconds * worked / done if done else None,
             backlog=encoders.backlog(session),
         )
+
+
+def sighting_count(site: Site) -> int:
+    with site.store.database.read() as session:
+        return session.scalar(select(func.count(Sighting.id))) or 0
 
 
 def recent_jobs(site: Site) -> list[Job]:

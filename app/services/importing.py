@@ -39,6 +39,10 @@ class PlannedFile:
     start_source: StartSource = StartSource.unknown
     seconds: float = 0
     problem: str | None = None
+    is_camera_given: bool = False
+
+    def on_camera(self, camera: str) -> "PlannedFile":
+        return replace(self, camera=camera, is_camera_given=True)
 
     def starting(self, start: datetime | None, zone: ZoneInfo) -> "PlannedFile":
         """Take the operator's word for the start."""
@@ -108,8 +112,12 @@ def enqueue(site: Site, files: list[PlannedFile], actor: str) -> list[int]:
         earlier = {job.media_key: job for job in session.scalars(open_jobs)}
         queued = [earlier.pop(key) if key in earlier else Job(media_key=key) for key in keys]
         for job, planned, camera in zip(queued, files, cameras, strict=True):
-            job.file_name, job.camera_name, job.actor = planned.name, camera, actor
-            job.started_at, job.start_source = planned.start, planned.start_source
+            job.file_name, job.actor = planned.name, actor
+            # A recording that is under way may have been corrected, which a guess must not undo.
+            if job.recording_id is None or planned.is_camera_given:
+                job.camera_name = camera
+            if job.recording_id is None or planned.start_source == StartSource.operator:
+                job.started_at, job.start_source = planned.start, planned.start_source
             job.footage_seconds = planned.seconds
             jobs.requeue(job)
         session.add_all(queued)

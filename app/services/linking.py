@@ -168,8 +168,8 @@ def _with_their_ties(session: Session, people: set[int]) -> set[int]:
     """Add the people whom operators have said to be the same as any of these."""
     same = _STANDING.join(Link, Link.sighting_id == Verdict.sighting_id).where(Verdict.is_subject)
     while True:
-        subjects = same.with_only_columns(Decision.subject_id).where(Link.person_id.in_(people))
-        theirs = Decision.subject_id.in_(set(session.scalars(subjects)))
+        subjects = same.with_only_columns(Verdict.subject_id).where(Link.person_id.in_(people))
+        theirs = Verdict.subject_id.in_(set(session.scalars(subjects)))
         tied = set(session.scalars(same.with_only_columns(Link.person_id).where(theirs)))
         if tied <= people:
             return people
@@ -177,7 +177,7 @@ def _with_their_ties(session: Session, people: set[int]) -> set[int]:
 
 
 def _verdicts(session: Session, people: set[int]) -> Rows:
-    columns = Decision.subject_id, Decision.actor, Verdict.sighting_id, Verdict.is_subject
+    columns = Verdict.subject_id, Decision.actor, Verdict.sighting_id, Verdict.is_subject
     theirs = Verdict.sighting_id.in_(select(Link.sighting_id).where(Link.person_id.in_(people)))
     query = _STANDING.with_only_columns(*columns).where(theirs)
     return session.execute(query.order_by(Decision.id.desc(), Verdict.sighting_id)).all()

@@ -16,6 +16,7 @@ from storage import encoders, jobs
 from storage.schema import (
     Camera,
     CaseEntry,
+    Correction,
     Crop,
     Job,
     JobStatus,
@@ -25,6 +26,7 @@ from storage.schema import (
     Sighting,
     StartSource,
     Subject,
+    TravelTime,
     Verdict,
 )
 from storage.timeline import retime, unix_time
@@ -86,8 +88,9 @@ def discard_unfinished(session: Session, job: Job) -> list[str]:
     session.execute(delete(Sighting).filter_by(recording_id=recording.id))
     session.execute(delete(Person).where(Person.id.not_in(select(Link.person_id))))
     session.execute(delete(Recording).filter_by(id=recording.id))
-    is_unused = Camera.id.not_in(select(Recording.camera_id))
-    session.execute(delete(Camera).where(Camera.id == recording.camera_id, is_unused))
+    users = Recording.camera_id, Correction.camera_id, TravelTime.first_id, TravelTime.second_id
+    is_unused = [Camera.plan_x.is_(None), *(Camera.id.not_in(select(column)) for column in users)]
+    session.execute(delete(Camera).where(Camera.id == recording.camera_id, *is_unused))
     return [_crop_folder(recording)]
 
 

@@ -13,6 +13,7 @@ from app.services.site import Site
 from app.services.wording import count_of, full_time
 
 STYLE = Path(__file__).with_name("report.css")
+BLURRED = " All is blurred outside the person's box. Someone who overlaps it may show in part."
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -21,7 +22,7 @@ def as_html(site: Site, exhibits: Sequence[Exhibit], facts: Facts) -> str:
     people: dict[int, list[Exhibit]] = {}
     for exhibit in exhibits:
         people.setdefault(exhibit.entry.seen.person_id, []).append(exhibit)
-    blurred = " All but the person in question is blurred." if facts["bystanders_blurred"] else ""
+    blurred = BLURRED if facts["bystanders_blurred"] else ""
     sources = (
         (s["file"], s["camera"], f"{full_time(s['start'])} ({s['start_source']})", s["sha256"])
         for s in facts["sources"]
@@ -57,7 +58,8 @@ def _person(site: Site, person_id: int, exhibits: list[Exhibit]) -> str:
     watched = watched_around(site, sightings)
     lanes = [(lane.camera, lane.describe(zone)) for lane in watched.lanes]
     return f"""<h2>Person {person_id}</h2>
-<p>{count_of(len(sightings), "sighting")} in this case, {len(confirmed)} confirmed.</p>
+<p>{count_of(len(sightings), "sighting")} in this case, {len(confirmed)} confirmed. Only these
+are drawn below: the person may have been seen at other times too.</p>
 {timeline.timeline_html(watched, zone, sightings, confirmed)}
 {_table(("Camera", "During this timeline"), lanes) if lanes else ""}
 {plan_html(site, sightings)}

@@ -16,7 +16,7 @@ from storage.schema import Base, Camera, Recording, Sighting
 from storage.scope import Scope
 
 LARGEST_ID = 2**63 - 1
-LONGEST_SECONDS = 3600
+BEYOND_ANY_LENGTH_SECONDS = 3600
 """No sighting is this long, which lets a filter on its end use the index on its start."""
 
 WITH_PLACE = select(Sighting).options(joinedload(Sighting.recording), joinedload(Sighting.link))
@@ -110,7 +110,7 @@ def browse(
         check_scope(session, scope)
         timed = ids.where(start <= scope.before.timestamp() if scope.before else start.is_not(None))
         if scope.after:
-            longest = LONGEST_SECONDS * (
+            longest = BEYOND_ANY_LENGTH_SECONDS * (
                 session.scalar(select(func.max(Recording.time_scale))) or 1
             )
             after = scope.after.timestamp()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import select
@@ -16,6 +16,8 @@ from storage.timeline import stretches
 
 SHORTEST_GAP_SECONDS = 2.0
 GAPS_WORDED = 4
+UNREAD_LENGTH_SECONDS = 86400
+"""How long a file that cannot be opened may have been."""
 
 Span = tuple[float, float]
 """Unix times."""
@@ -70,6 +72,8 @@ class Watched:
         text = f"Searched {duration(seconds)} of footage from {count_of(cameras, 'camera')}{when}."
         if blind := sum(bool(lane.gaps) for lane in self.lanes):
             text += f" Not watched throughout: {count_of(blind, 'camera')}."
+        if waiting := sum(lane.waiting_files for lane in self.lanes):
+            text += f" Still to be indexed: {count_of(waiting, 'file')}."
         if failed := sum(lane.damaged_files + lane.refused_files for lane in self.lanes):
             text += f" Damaged or refused: {count_of(failed, 'file')}."
         return text
@@ -80,6 +84,8 @@ def watched(site: Site, scope: Scope) -> Watched:
     spans: dict[str, list[Span]] = defaultdict(list)
     clock = Camera.clock_offset_seconds, Recording.started_at, Recording.time_scale
     recordings = select(Camera.name, *clock, Recording.seconds, Recording.gaps).join(Recording)
+    if scope.cameras:
+        recordings = recordings.where(Camera.name.in_(scope.cameras))
     troubled = Job.status.in_([*jobs.UNFINISHED, JobStatus.partial, JobStatus.refused])
     with site.store.database.read() as session:
         for name, offset, start, scale, seconds, gaps in session.connection().execute(recordings):
@@ -90,7 +96,10 @@ def watched(site: Site, scope: Scope) -> Watched:
                 else:
                     origin = start.timestamp() + offset
                     spans[name].append((origin + first * scale, origin + last * scale))
-        for name, status in session.execute(select(Job.camera_name, Job.status).where(troubled)):
+        for job in session.scalars(select(Job).where(troubled)):
+            name, status = job.camera_name, job.status
+            if status == JobStatus.refused and _is_outside(job, scope):
+                continue
             lane = lanes.setdefault(name, Lane(name))
             lane.waiting_files += status in jobs.UNFINISHED
             lane.damaged_files += status == JobStatus.partial
@@ -112,6 +121,14 @@ def describe_span(span: Span, zone: ZoneInfo) -> str:
     until = f"{end:%T}" if end.date() == start.date() else f"{end:%d %b %Y %T}"
     changed = f" {start:%Z}" if start.utcoffset() != end.utcoffset() else ""
     return f"{start:%d %b %Y %T}{changed} to {until} {end:%Z}"
+
+
+def _is_outside(job: Job, scope: Scope) -> bool:
+    if job.started_at is None:
+        return False
+    end = job.started_at + timedelta(seconds=job.footage_seconds or UNREAD_LENGTH_SECONDS)
+    is_later = scope.before is not None and job.started_at > scope.before
+    return is_later or (scope.after is not None and end < scope.after)
 
 
 def _within(spans: list[Span], first: float, last: float) -> tuple[list[Span], list[Span]]:

@@ -30,8 +30,8 @@ def site(models, footage, tmp_path_factory):
         see_through(site, job, lambda _: None)
     cameras.rename(site, 1, HOSTILE, "test")
     floor_plan.save_plan(site, media.empty_scene(), "test")
-    floor_plan.place_camera(site, 1, 0.2, 0.2)
-    floor_plan.place_camera(site, 2, 0.8, 0.8)
+    floor_plan.place_camera(site, 1, 0.2, 0.2, "test")
+    floor_plan.place_camera(site, 2, 0.8, 0.8, "test")
     clocks.set_offset(site, "yard", -60, "lee")
     decisions.confirm(site, 1, "kim")
     cases.save(site, HOSTILE, [4, 1], HOSTILE, "kim")
@@ -137,6 +137,6 @@ def test_a_source_whose_bytes_changed_is_not_exported(site, exported):
 
 
 def test_saving_again_loses_no_note(site):
-    for note in ("took the bag", "", "left by the gate"):
+    for note in ("took the bag", "", "the bag", "the bag"):
         case_id = cases.save(site, " Another ", [2], note, "test")
-    assert cases.open_case(site, case_id).entries[0].note == "took the bag\nleft by the gate"
+    assert cases.open_case(site, case_id).entries[0].note == "took the bag\nthe bag"

@@ -60,6 +60,15 @@ def test_a_wrong_frame_rate_stretches_times(site):
     assert cameras.footage_at(site, "door", NOON + timedelta(seconds=500)) == (1, 100)
 
 
+def test_a_new_frame_rate_keeps_the_frame_whose_time_was_given(site):
+    add_recording(site, "door", [("ann", 500)])
+    clocks.set_true_time(
+        site, 1, 500, datetime(2026, 1, 31, 14, 5, 12), whole_camera=True, actor=""
+    )
+    clocks.set_frame_rate(site, 1, 12.5, whole_camera=True, actor="test")
+    assert starts(site) == ["2026-01-31T14:05:12+01:00"]
+
+
 def test_a_correction_across_the_end_of_summer_time(site):
     add_recording(site, "door", [("ann", 0), ("bo", 120)])
     with pytest.raises(UserError, match=r"occurs twice .* 2026-10-25 02:59:00\+02:00"):
@@ -99,12 +108,14 @@ def test_typed_times(typed, meant):
             read_time(typed, near)
 
 
-def test_a_moved_recording_takes_the_other_cameras_clock(site):
+def test_a_moved_recording_keeps_a_time_given_by_hand_and_its_history(site):
     add_recording(site, "door", [("ann", 0)])
     add_recording(site, "yard", [])
     clocks.set_offset(site, "yard", 30, "test")
+    clocks.set_offset(site, "door", 7, "test")
     clocks.move_recording(site, 1, "yard", "test")
-    assert (starts(site), cameras.camera_names(site)) == (["2026-01-31T13:00:30+01:00"], ["yard"])
+    assert "On door: Clock offset" in clocks.corrections_of(site, 2)[1].description
+    assert (starts(site), cameras.camera_names(site)) == (["2026-01-31T13:00:07+01:00"], ["yard"])
 
 
 def test_files_form_one_timeline_whose_gaps_are_named(site):

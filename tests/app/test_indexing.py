@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 
 from app.errors import UserError
 from app.services import cases, clocks, evidence, importing
-from app.services.cameras import recordings_of
+from app.services.cameras import recordings_of, rename
 from app.services.footage import coverage, recent_jobs
 from app.services.indexing import MAX_ATTEMPTS, see_through
 from app.worker.loop import work_once
@@ -110,6 +110,15 @@ def test_a_sighting_that_is_saved_during_indexing_outlives_an_interruption(site,
     assert index(site, door).sighting_count == 2
     assert [entry.seen.sighting_id for entry in cases.open_case(site, 1).entries] == [1]
     assert_holds_exactly(site, 2)
+
+
+def test_importing_an_unfinished_file_again_keeps_its_corrections(site, door):
+    with pytest.raises(KeyboardInterrupt):
+        index(site, door, stop_late(KeyboardInterrupt))
+    rename(site, 1, "Entrance", "test")
+    clocks.set_true_time(site, 1, 0, datetime(2026, 2, 1, 9), whole_camera=False, actor="test")
+    index(site, door)
+    assert recordings_of(site, "Entrance")[0].time_at(0).isoformat() == "2026-02-01T09:00:00+01:00"
 
 
 def test_a_file_name_is_read_in_its_cameras_own_zone(site, door, tmp_path):

@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 
 from app.errors import UserError
 from app.services import cameras, clocks, decisions, linking, saved_searches
+from app.services.search import Query
 from app.services.site import Site
 from storage.schema import Decision, Link, Person
 from tests.stores import add_recording, look, people, person_ids
@@ -148,6 +149,24 @@ def test_verdicts_in_a_search_become_links_and_marks(four):
     assert decisions.confirmed_among(four, range(1, 5)) == {1, 4}
     decisions.split(four, person_ids(four)[4], [4], "test")
     assert decisions.confirmed_among(four, range(1, 5)) == {1}
+
+
+def test_a_sighting_that_was_split_off_does_not_come_back_with_a_later_confirmation(four):
+    search = saved_searches.from_photos(four, Query(look("ann")), "test")
+    for sighting in (1, 3):
+        decisions.judge_match(four, search, sighting, True, "test")
+    decisions.split(four, person_ids(four)[1], [3], "test")
+    add_recording(four, "gate", [("ann", 300)])
+    decisions.judge_match(four, search, 5, True, "test")
+    assert people(four) == [[1, 5], [2, 4], [3]]
+    assert saved_searches.reopen(four, search).query.confirmed == [1, 5]
+
+
+def test_a_first_confirmation_survives_relinking(four):
+    decisions.confirm(four, 3, "test")
+    clocks.set_offset(four, "yard", 48 * 3600, "test")
+    assert people(four) == [[1, 3], [2], [4]]
+    assert decisions.confirmed_among(four, [1, 3]) == {3}
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])

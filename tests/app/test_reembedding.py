@@ -69,7 +69,7 @@ def test_a_change_of_encoder_resumes_and_never_mixes_vectors(before, after, monk
     assert ranking(after) == []
     next(reembedding.reembed(after))
     assert ranking(after) == [1]
-    assert "re-embedded: 3 of 4 sightings" in coverage(after).describe_waiting()
+    assert "re-embedded: 3 sightings" in coverage(after).describe_waiting()
 
     restarted = Site(load_settings())
     assert sum(reembedding.reembed(restarted)) == 3

@@ -100,6 +100,10 @@ def test_from_exports_to_a_verified_zip(browser, exports, crosscam, tmp_path):
         press(in_front, "Confirm")
         expect(page.get_by_text("2 confirmed")).to_be_visible()
 
+        press(cards.first, "Route")
+        expect(page.get_by_role("heading", name="Route of person")).to_be_visible()
+        page.go_back()
+        expect(page.get_by_text("2 confirmed", exact=True)).to_be_visible()
         page.goto(page.url)
         expect(page.get_by_text("Photos are not kept")).to_be_visible()
         press(page, "Show their route")

@@ -66,9 +66,9 @@ def add_sighting(store, camera, started_at, degrees):
     return sighting
 
 
-def nearest(store, limit=10, min_score=-2, **scope):
+def nearest(store, limit=10, **scope):
     with store.database.read() as session:
-        found = store.index.nearest(session, EAST, Scope(**scope), limit, min_score)
+        found = store.index.nearest(session, EAST, Scope(**scope), limit)
         return [sighting.recording.camera.name for sighting, _ in found]
 
 
@@ -105,7 +105,7 @@ def test_a_store_of_the_first_schema_keeps_its_encoder_and_its_sightings(tmp_pat
         ):
             connection.execute(text(f"INSERT INTO {row}"))
     store = Store(tmp_path)
-    assert nearest(store, min_score=0.99) == ["door"]
+    assert nearest(store) == ["door"]
     with store.database.read() as session:
         assert session.execute(select(Sighting.starts_at, Sighting.ends_at)).one() == (86405, 86406)
         assert encoders.require(session, "a").name == "first"
@@ -143,7 +143,6 @@ def test_the_index_follows_the_database(store):
     best = add_sighting(store, "best", NOON, 5)
     add_sighting(store, "near", NOON, 30)
     assert nearest(store) == ["best", "near", "far"]
-    assert nearest(store, min_score=0.5) == ["best", "near"]
     with store.database.write() as session:
         session.execute(delete(Sighting).filter_by(id=best.id))
     assert nearest(store, limit=2) == ["near", "far"]

@@ -89,7 +89,7 @@ def test_someone_who_stands_still_is_seen_as_without_the_gate(models, seconds):
 )
 def test_one_mistake_of_the_detector_is_not_repeated(models, seconds, counts):
     detector, before = models.detector(), media.as_frame(1, 0, media.empty_scene())
-    gate, follower = MotionGate(detector, RATE), Follower(detector, 0.3)
+    gate, follower = MotionGate(detector, RATE), Follower(detector, Tuning(RATE, 0.45, 2, True))
     follower.update(before, gate.changes(before), Detections.none())
     [someone] = detector.detect_in_frames([media.as_frame(1, 0, visit(1)[7])], 0.3)
     found = []

@@ -42,12 +42,23 @@ def test_runners_and_sparse_footage_keep_one_track(rate, metres_per_second):
         assert tracker.update(step / rate, people_at(left), looks) == {1: 0}
 
 
-@pytest.mark.parametrize(("interval", "frames", "sightings"), [(0.2, 2, 0), (0.2, 3, 1), (5, 1, 1)])
-def test_a_glimpse_is_noise_unless_frames_are_rare(models, interval, frames, sightings):
+@pytest.mark.parametrize(
+    ("times", "seen", "spans"),
+    [
+        ([0, 0.2, 0.4, 0.6], [1, 2], []),
+        ([0, 0.2, 0.4, 0.6], [0, 1, 2], [(0, 0.4)]),
+        ([0, 5, 10], [0], [(0, 0)]),
+        ([0, 5, 10, 15], [0, 1, 2, 3], [(0, 15)]),
+        ([0, 0.2, 0.4, 60, 60.2], [0, 1, 2, 3], [(0, 0.4)]),
+    ],
+)
+def test_a_glimpse_is_noise_unless_frames_are_rare(models, times, seen, spans):
     builder, frame = SightingBuilder(models.encoder(), associator(), 2), next(media.walk("pale", 1))
-    for number in range(1, frames + 1):
-        builder.update(media.as_frame(number, number * interval, frame), people_at(60))
-    assert len(builder.finish()) == sightings
+    found = []
+    for number, seconds in enumerate(times):
+        detections = people_at(60) if number in seen else people_at()
+        found += builder.update(media.as_frame(number, seconds, frame), detections)
+    assert [(s.start, s.end) for s in [*found, *builder.finish()]] == spans
 
 
 def test_a_lone_person_is_embedded_about_once_a_second():
@@ -103,6 +114,18 @@ def test_a_track_that_passes_to_someone_else_is_cut(models):
     pale, dark = models.encoder().embed([media.person(name) for name in media.PEOPLE])
     assert all(crop.vector @ pale > crop.vector @ dark for crop in first.crops)
     assert all(crop.vector @ dark > crop.vector @ pale for crop in second.crops)
+
+
+def test_a_cut_costs_someone_who_stood_still_no_more_than_a_second(models):
+    builder, standing = SightingBuilder(models.encoder(), associator(), 2), people_at(60)
+    pale, dark = (next(media.walk(name, 1)) for name in media.PEOPLE)
+    found = []
+    for number in range(120):
+        detections = standing if 5 < number < 100 else people_at(60)
+        frame = media.as_frame(number, number / 5, pale if number < 100 else dark)
+        found += builder.update(frame, detections)
+    first, _ = [*found, *builder.finish()]
+    assert 19 <= first.end <= 20
 
 
 def test_two_tracks_that_swap_people_are_joined_up_again(models):

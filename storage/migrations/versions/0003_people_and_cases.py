@@ -100,22 +100,18 @@ def upgrade() -> None:
     op.create_table(
         "decisions",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("subject_id", sa.Integer(), nullable=False),
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("undone_by", sa.String(), nullable=True),
         sa.Column("undone_at", sa.DateTime(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["subject_id"], ["subjects.id"], name=op.f("fk_decisions_subject_id")
-        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_decisions")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_decisions_subject_id"), "decisions", ["subject_id"])
     op.create_table(
         "verdicts",
         sa.Column("decision_id", sa.Integer(), nullable=False),
+        sa.Column("subject_id", sa.Integer(), nullable=False),
         sa.Column("sighting_id", sa.Integer(), nullable=False),
         sa.Column("is_subject", sa.Boolean(), nullable=False),
         sa.Column("confirms", sa.Boolean(), nullable=True),
@@ -125,8 +121,14 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["sighting_id"], ["sightings.id"], name=op.f("fk_verdicts_sighting_id")
         ),
-        sa.PrimaryKeyConstraint("decision_id", "sighting_id", name=op.f("pk_verdicts")),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("fk_verdicts_subject_id")
+        ),
+        sa.PrimaryKeyConstraint(
+            "decision_id", "subject_id", "sighting_id", name=op.f("pk_verdicts")
+        ),
     )
+    op.create_index(op.f("ix_verdicts_subject_id"), "verdicts", ["subject_id"])
     op.create_index(op.f("ix_verdicts_sighting_id"), "verdicts", ["sighting_id"])
     op.add_column("cameras", sa.Column("plan_x", sa.Double(), nullable=True))
     op.add_column("cameras", sa.Column("plan_y", sa.Double(), nullable=True))
@@ -137,6 +139,9 @@ def upgrade() -> None:
     op.add_column(
         "recordings", sa.Column("time_scale", sa.Double(), nullable=False, server_default="1")
     )
+    op.add_column(
+        "recordings", sa.Column("anchor_seconds", sa.Double(), nullable=False, server_default="0")
+    )
     op.add_column("recordings", sa.Column("gaps", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("sightings", sa.Column("starts_at", sa.Double(), nullable=True))
     op.add_column("sightings", sa.Column("ends_at", sa.Double(), nullable=True))
@@ -146,7 +151,11 @@ def upgrade() -> None:
         "sightings",
         sa.Column("is_monochrome", sa.Boolean(), nullable=False, server_default=sa.false()),
     )
-    op.create_index(op.f("ix_sightings_starts_at"), "sightings", ["starts_at"])
+    op.create_index(
+        op.f("ix_sightings_starts_at"),
+        "sightings",
+        ["starts_at", "ends_at", "recording_id", "upper_colours", "lower_colours"],
+    )
     _derive_times()
 
 
