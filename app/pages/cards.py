@@ -78,7 +78,7 @@ def show_cards(site: Site, cards: Iterable[str], key: str) -> Click | None:
 
 def handled(site: Site, click: Click | None) -> Click | None:
     match click:
-        case Click("play" | "compare" | "save"):
+        case Click("compare" | "save"):
             st.session_state["dialog"] = click.action, [click.id]
         case Click("route"):
             go("route", sighting=click.id)

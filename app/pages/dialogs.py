@@ -2,10 +2,9 @@
 
 import streamlit as st
 
-from app.addresses import CLIP_PATH
 from app.errors import UserError
 from app.pages.cards import caption
-from app.pages.widgets import ACTOR, notice, panel, showing_errors, video
+from app.pages.widgets import ACTOR, notice, showing_errors
 from app.services import cases, evidence
 from app.services.pictures import data_url, sized
 from app.services.sightings import Seen, look_up
@@ -18,8 +17,6 @@ COMPARED_HEIGHT = 384
 
 def show_dialog(site: Site) -> None:
     match st.session_state.get("dialog"):
-        case "play", [sighting_id]:
-            _play(site, sighting_id)
         case "compare", [sighting_id]:
             _compare(site, sighting_id)
         case "save", sighting_ids:
@@ -36,13 +33,6 @@ def _seen(site: Site, sighting_id: int) -> Seen:
     if not (found := look_up(site, [sighting_id])):
         raise UserError(f"There is no sighting {sighting_id}.")
     return found[0]
-
-
-@st.dialog("Clip", width="large", on_dismiss=_close)
-def _play(site: Site, sighting_id: int) -> None:
-    with showing_errors():
-        source = CLIP_PATH.format(sighting_id=sighting_id)
-        panel(video(source) + caption(_seen(site, sighting_id)), "clip")
 
 
 @st.dialog("Compare", width="medium", on_dismiss=_close)

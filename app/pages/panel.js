@@ -9,6 +9,10 @@ export default function ({ data, parentElement, setTriggerValue }) {
   root.onclick = (event) => {
     const target = event.target.closest("[data-action]");
     if (!target) return;
+    if (target.dataset.action === "play") {
+      const caption = target.closest(".card")?.querySelector(".sighting").cloneNode(true);
+      return openClip(data.clipPath.replace("{sighting_id}", target.dataset.id), caption ?? target.title);
+    }
     const box = target.getBoundingClientRect();
     setTriggerValue("click", {
       action: target.dataset.action,
@@ -17,6 +21,27 @@ export default function ({ data, parentElement, setTriggerValue }) {
       y: (event.clientY - box.top) / box.height,
     });
   };
+}
+
+// This needs no rerun of the page, so the clip starts sooner and no rerun can close it.
+function openClip(source, caption) {
+  const app = document.querySelector(".stApp");
+  const dialog = Object.assign(document.createElement("dialog"), {
+    className: "player",
+    innerHTML: `<form method="dialog"><button aria-label="Close">✕</button></form>
+      <video class="clip" controls autoplay muted></video>`,
+    onclose: () => dialog.remove(),
+    onclick: (event) => {
+      if (event.target === dialog) dialog.close();
+    },
+  });
+  dialog.style.background = getComputedStyle(app).backgroundColor;
+  dialog.append(caption);
+  app.append(dialog);
+  dialog.showModal();
+  const video = dialog.querySelector("video");
+  video.dataset.source = source;
+  play(video);
 }
 
 async function play(video) {

@@ -19,7 +19,6 @@ from app.pages.widgets import (
     panel,
     showing_errors,
     text,
-    video,
 )
 from app.services import evidence
 from app.services.cameras import (
@@ -56,7 +55,11 @@ def show_playback(site: Site) -> None:
         _offer_steps(siblings, recording, second)
     with screen:
         span = evidence.footage_clip(site, recording.id, second).span
-        panel(video(FOOTAGE_PATH.format(recording_id=recording.id, seconds=second)), "footage")
+        source = FOOTAGE_PATH.format(recording_id=recording.id, seconds=second)
+        panel(
+            f'<video class="clip" data-source="{source}" controls autoplay muted></video>',
+            "footage",
+        )
         start = recording.time_at(span[0])
         when = full_time(start) if start else f"{clock_time(span[0])}; the start time is unknown"
         text(f"{recording.camera.name}, from {when}")

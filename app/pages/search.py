@@ -40,13 +40,13 @@ class _Upload:
     crop: Pixels | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Answer:
     question: tuple[object, ...]
     top: int
     matches: list[Match]
     waiting: str | None
-    watched: Watched
+    watched: Watched | None = None
 
 
 def show_search(site: Site) -> None:
@@ -129,7 +129,10 @@ def _show_origin(saved: SavedSearch, crop: Pixels | None) -> None:
 
 def _show_confirmed(site: Site, ids: Sequence[int]) -> None:
     """These stand beside the candidates, so that confirming one moves no button under the mouse."""
-    crops = "".join(cards.crop_html(id_, f'data-action="play" data-id="{id_}"') for id_ in ids)
+    crops = "".join(
+        cards.crop_html(id_, f'data-action="play" data-id="{id_}" title="Sighting {id_}"')
+        for id_ in ids
+    )
     cards.handled(
         site, panel(f'<b>{len(ids)} confirmed</b><div class="strip">{crops}</div>', "theirs")
     )
@@ -141,8 +144,8 @@ def _show_confirmed(site: Site, ids: Sequence[int]) -> None:
 def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) -> None:
     answer, query = _answer(site, saved, scope, include_weak), saved.query
     matches, has_more = answer.matches[: answer.top], len(answer.matches) > answer.top
+    covered = st.container()
     with st.container():
-        show_coverage(site, answer.watched)
         if answer.waiting:
             notice("warning", f"These results may be incomplete. {answer.waiting}")
             st.button("Search again", on_click=st.session_state.pop, args=("answer", None))
@@ -164,6 +167,9 @@ def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bo
     if click := cards.show_cards(site, shown, "matches"):
         with changing():
             decisions.judge_match(site, saved.id, click.id, click.action == "confirm", ACTOR)
+    with covered:  # Last, because it reads every recording's times and the cards need not wait.
+        answer.watched = answer.watched or watched(site, scope)
+        show_coverage(site, answer.watched)
     if has_more and st.button("Show more"):
         st.session_state["top"] = saved.id, answer.top + PAGE_SIZE
         st.rerun()
@@ -178,8 +184,8 @@ def _answer(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) ->
     question = saved.id, query.confirmed, query.rejected, scope, include_weak, top
     answer: _Answer | None = state.get("answer")
     if answer is None or answer.question != question:
-        waiting, covered = coverage(site).describe_waiting(), watched(site, scope)
+        waiting = coverage(site).describe_waiting()
         with st.spinner("Searching"):
             found = search(site, query, scope, top=top + 1, include_weak=include_weak, actor=ACTOR)
-        answer = state["answer"] = _Answer(question, top, found, waiting, covered)
+        answer = state["answer"] = _Answer(question, top, found, waiting)
     return answer

@@ -11,6 +11,7 @@ from typing import Literal, NoReturn
 
 import streamlit as st
 
+from app.addresses import CLIP_PATH
 from app.errors import EXPECTED, UserError
 from app.services.site import Site
 from app.services.start_times import EARLIEST_YEAR, LATEST_YEAR, in_zone
@@ -44,12 +45,10 @@ def panel(html: str, key: str) -> Click | None:
     mount = st.components.v2.component(
         "panel", html='<div class="panel"></div>', js=_PANEL_SCRIPT, isolate_styles=False
     )
-    clicked = mount(key=key, data={"html": html}, on_click_change=lambda: None).get("click")
+    clicked = mount(
+        key=key, data={"html": html, "clipPath": CLIP_PATH}, on_click_change=lambda: None
+    ).get("click")
     return Click(**clicked) if clicked else None
-
-
-def video(path: str) -> str:
-    return f'<video class="clip" data-source="{path}" controls autoplay muted></video>'
 
 
 @contextmanager
