@@ -16,9 +16,9 @@ Pairs = NDArray[np.bool_]
 
 PRIOR_PEOPLE = 8
 """Until a camera has seen many more people than this, their mean says little about its colours."""
-NEIGHBOURS = 3
-LOOKALIKE_RANK, LOOKALIKE_LEAD = 8, 0.34
-"""A link must beat the score of this many other people by this much, so crowds raise the bar."""
+NEIGHBOURS, MOST_TWINS = 3, 300
+LOOKALIKES, LOOKALIKE_LEAD = slice(2, 5), 0.27
+"""A link must beat the runners-up on the other camera by this much, so crowds raise the bar."""
 CENTRED_SHARE = 0.85
 """Centring lowers strangers' scores, and so the threshold for them."""
 ONE_CAMERA_PENALTY = 0.1
@@ -46,39 +46,52 @@ class Crowd:
 
 def neighbourhood(crowd: Crowd, new: Labels, thresholds: Thresholds) -> Labels:
     """Return the people whom some sightings could join or unsettle, their own included."""
-    people, (_, scores) = np.unique(crowd.people), _likeness(crowd, new)
+    centred = crowd.centred()
+    people, scores = _by_person(centred[new], centred, crowd.people)
+    scores[crowd.people[new, None] == people] = -1
     best = np.argsort(-scores, 1)[:, :NEIGHBOURS]
     is_near = np.take_along_axis(scores, best, 1) >= thresholds.across_cameras / 2
-    return np.union1d(people[best[is_near]], crowd.people[new])
+    # Until a frequent visitor is linked, centring takes them for the camera's own colour.
+    plain = _by_person(crowd.vectors[new], crowd.vectors, crowd.people)[1].max(0)
+    twins = np.argsort(-plain)[: min(MOST_TWINS, np.count_nonzero(plain >= thresholds.strong))]
+    return np.unique(np.concatenate([people[best[is_near]], people[twins], crowd.people[new]]))
 
 
 def regroup(crowd: Crowd, members: Labels, apart: Pairs, thresholds: Thresholds) -> Labels:
     """Label some of a crowd afresh, by average linkage, so that their order does not matter."""
     vectors, cameras = crowd.vectors[members], crowd.cameras[members]
     plain, one_camera = vectors @ vectors.T, cameras[:, None] == cameras
-    # A rough pass comes first, so that nobody's own sightings are counted as look-alikes.
-    needed = np.where(one_camera, thresholds.strong, thresholds.across_cameras)
+    # Sure groups come first, so that a frequent visitor is not taken for a crowd of look-alikes.
     people = crowd.people.copy()
-    people[members] = people.max() + _cluster(plain - needed, apart)
+    people[members] = people.max() + _cluster(plain - thresholds.strong, apart)
+    crowd = replace(crowd, people=people)
 
-    centred, others = _likeness(replace(crowd, people=people), members)
-    bars = np.zeros(len(members), np.float32)
-    if others.shape[1] > LOOKALIKE_RANK:
-        bars = np.partition(others, -LOOKALIKE_RANK, 1)[:, -LOOKALIKE_RANK] + LOOKALIKE_LEAD
-    floor = CENTRED_SHARE * thresholds.across_cameras
-    margins = centred @ centred.T - np.maximum((bars[:, None] + bars) / 2, floor)
+    centred = crowd.centred()
+    bars = _lookalike_scores(crowd, centred, members) + LOOKALIKE_LEAD
+    needed = np.maximum((bars + bars.T) / 2, CENTRED_SHARE * thresholds.across_cameras)
+    margins = centred[members] @ centred[members].T - needed
     # Strangers on one camera share its background and its angle, which centring cannot remove.
     on_one = np.minimum(margins - ONE_CAMERA_PENALTY, plain - thresholds.strong)
     return _cluster(np.where(one_camera, on_one, margins), apart)
 
 
-def _likeness(crowd: Crowd, some: Labels) -> tuple[Floats, Floats]:
-    """Return some centred vectors, and their mean scores with each person but their own."""
-    _, labels = np.unique(crowd.people, return_inverse=True)
-    centred = crowd.centred()
-    scores = centred[some] @ _means(centred, labels, np.ones(len(labels))).T
-    scores[np.arange(len(some)), labels[some]] = -1
-    return centred[some], scores
+def _lookalike_scores(crowd: Crowd, centred: Floats, members: Labels) -> Floats:
+    """For each pair, how well the first scores with its look-alikes on the second's camera."""
+    found = np.zeros((len(members),) * 2, np.float32)
+    for camera in np.unique(crowd.cameras[members]):
+        there = crowd.cameras == camera
+        people, scores = _by_person(centred[members], centred[there], crowd.people[there])
+        scores[crowd.people[members, None] == people] = -1
+        if len(people) > LOOKALIKES.stop:
+            best = -np.sort(np.partition(-scores, LOOKALIKES.stop)[:, : LOOKALIKES.stop])
+            found[:, there[members]] = best[:, LOOKALIKES].mean(1, keepdims=True)
+    return found
+
+
+def _by_person(some: Floats, vectors: Floats, people: Labels) -> tuple[Labels, Floats]:
+    """Return each person once, and the mean score of some vectors with theirs."""
+    distinct, labels = np.unique(people, return_inverse=True)
+    return distinct, some @ _means(vectors, labels, np.ones(len(labels))).T
 
 
 def _cluster(margins: NDArray[np.floating], apart: Pairs) -> Labels:

@@ -7,7 +7,7 @@ import numpy as np
 from reid.crops import Floats
 from reid.model_file import Thresholds
 
-LOOKALIKE_RANK, LOOKALIKE_LEAD = 10, 0.35
+LOOKALIKE_RANK, LOOKALIKE_LEAD = 10, 0.32
 REJECTION_WEIGHT = 1.0
 
 
@@ -15,12 +15,13 @@ def strong_from(scores: Sequence[float], people: Sequence[int], thresholds: Thre
     """Return the least score of a strong match, given the best sightings first.
 
     The more people were searched, and the more common the look, the better the best stranger
-    scores. So a strong match must also stand well clear of the tenth most similar person.
+    scores. So where there are ten people, a strong match must stand well clear of the tenth.
     """
     places = np.sort(np.unique(people, return_index=True)[1])
     if len(places) < LOOKALIKE_RANK:
         return thresholds.strong
-    return max(thresholds.strong, scores[places[LOOKALIKE_RANK - 1]] + LOOKALIKE_LEAD)
+    least = (thresholds.possible + thresholds.strong) / 2
+    return max(least, scores[places[LOOKALIKE_RANK - 1]] + LOOKALIKE_LEAD)
 
 
 def refined(candidates: Floats, query: Floats, rejected: Floats) -> Floats:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
@@ -179,8 +178,8 @@ def _record(session: Session, description: str, verdicts: list[Verdict], actor: 
 
 def _refuse_if_at_once(session: Session, sighting_ids: list[int]) -> None:
     rows = linking.rows_of(session, sighting_ids)
-    if len(clashes := np.argwhere(link_rules.at_once(linking.places_of(rows)))):
-        one, other = (rows[place].id for place in clashes[0])
+    if len(clashes := link_rules.at_once(linking.places_of(rows))):
+        one, other = sorted(rows[place].id for place in clashes[0])
         raise UserError(
             f"Sightings {one} and {other} are in one camera's view at once, so they cannot be "
             "one person. Reject whichever is wrong first."

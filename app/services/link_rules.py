@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import le, lt
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reid.grouping import Labels, Pairs
 
+SPOKESMEN = 100
 PLACE = np.dtype([("camera", "i8"), ("recording", "i8"), ("offsets", "f8", 2), ("times", "f8", 2)])
 """Where and when a sighting was. Unknown times are NaN, which no comparison holds for."""
 Places = NDArray[np.void]
@@ -21,12 +23,19 @@ class Ruling:
     is_subject: bool
 
 
-def at_once(places: Places) -> Pairs:
-    """Mark pairs that one camera saw at the same moment."""
-    in_one_file = _same(places["recording"]) & (_gaps(places["offsets"]) <= 0)
-    pairs: Pairs = in_one_file | (_same(places["camera"]) & (_gaps(places["times"]) < 0))
-    np.fill_diagonal(pairs, False)
-    return pairs
+def at_once(places: Places) -> Labels:
+    """List the pairs that one camera saw at the same moment, as `(count, 2)`."""
+    pairs = [np.empty((0, 2), np.int64)]
+    # One file may begin at the very time that another ends.
+    for owner, axis, overlaps in (("recording", "offsets", le), ("camera", "times", lt)):
+        order = np.lexsort((places[axis][:, 0], places[owner]))
+        owners, (starts, ends) = places[owner][order], places[axis][order].T
+        for step in range(1, len(order)):
+            clash = (owners[:-step] == owners[step:]) & overlaps(starts[step:], ends[:-step])
+            if not clash.any():
+                break
+            pairs.append(np.column_stack([order[:-step][clash], order[step:][clash]]))
+    return np.concatenate(pairs)
 
 
 def too_quick(places: Places, travel_seconds: dict[tuple[int, int], float]) -> Pairs:
@@ -43,11 +52,31 @@ def too_long_apart(places: Places, window_seconds: float) -> Pairs:
     return _gaps(places["times"]) > window_seconds
 
 
+def spokesmen(places: Places, people: Labels, speaking: NDArray[np.bool_]) -> Labels:
+    """Give each sighting the one whose fate it shares: itself, unless its person has very many.
+
+    A mannequin can gather thousands, and grouping costs the square of their number.
+    """
+    chosen, times = np.arange(len(places)), places["times"][:, 0]
+    distinct, counts = np.unique(people, return_counts=True)
+    for person in distinct[counts > 2 * SPOKESMEN]:
+        own = np.flatnonzero(people == person)
+        own = own[np.lexsort((times[own], places["camera"][own]))]
+        step = (len(own) - 1) / (SPOKESMEN - 1)
+        chosen[own] = own[np.rint(np.rint(np.arange(len(own)) / step) * step).astype(int)]
+        if np.isfinite(times[own]).any():  # The window is measured from these two.
+            ends = own[[np.nanargmin(times[own]), np.nanargmax(times[own])]]
+            chosen[ends] = ends
+    return np.where(speaking, np.arange(len(places)), chosen)
+
+
 class Partition:
     """Grows by statements in order of rank. One that contradicts an earlier one is dropped."""
 
-    def __init__(self, forbidden: Pairs) -> None:
-        self.forbidden, self.labels = forbidden, np.arange(len(forbidden))
+    def __init__(self, count: int, forbidden_pairs: Labels) -> None:
+        self.labels, self.forbidden = np.arange(count), np.zeros((count, count), bool)
+        one, other = forbidden_pairs.T
+        self.forbidden[one, other] = self.forbidden[other, one] = one != other
 
     def follow(self, rulings: Sequence[Ruling]) -> None:
         """Take operators' rulings, the latest first."""
@@ -81,10 +110,6 @@ class Partition:
         labels = self.labels[candidates]
         if len(allowed := labels[~np.isin(labels, barred)]):
             self.labels[own] = allowed[0]
-
-
-def _same(values: Labels) -> Pairs:
-    return np.asarray(values[:, None] == values)
 
 
 def _gaps(spans: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -117,20 +117,38 @@ def _link(site: Site, session: Session, batch: list[int], moment: float | None) 
     known |= {row.id: row for row in members}
     crowd, indices = crowd_with([row.id for row in members])
 
-    places, verdicts = places_of(members), _verdicts(session, people)
-    place_of = {row.id: place for place, row in enumerate(members)}
-    partition = link_rules.Partition(link_rules.at_once(places))
+    verdicts = _verdicts(session, people)
+    labels = _label(site, session, members, crowd, indices, batch, verdicts)
+    actors = {v.sighting_id: v.actor for v in reversed(verdicts) if v.is_subject}
+    _store(session, members, labels, crowd.vectors[indices], actors)
+    session.execute(update(Link).where(Link.sighting_id.in_(batch)).values(is_stale=False))
+
+
+def _label(
+    site: Site,
+    session: Session,
+    members: Rows,
+    crowd: Crowd,
+    indices: Labels,
+    batch: list[int],
+    verdicts: Rows,
+) -> Labels:
+    """Group the members, who are at `indices` in the crowd: first by rule, and then by looks."""
+    places, ids = places_of(members), np.array([row.id for row in members])
+    speaking = np.isin(ids, [*batch, *(v.sighting_id for v in verdicts)])
+    spokesmen = link_rules.spokesmen(places, crowd.people[indices], speaking)
+    active, spoken_for = np.unique(spokesmen, return_inverse=True)
+    partition = link_rules.Partition(len(active), spoken_for[link_rules.at_once(places)])
+    places, place_of = places[active], {id_: n for n, id_ in enumerate(ids[active].tolist())}
     partition.follow(
         [link_rules.Ruling(v.subject_id, place_of[v.sighting_id], v.is_subject) for v in verdicts]
     )
     travel = {(t.first_id, t.second_id): t.seconds for t in session.scalars(select(TravelTime))}
     partition.forbidden |= link_rules.too_quick(places, travel)
+    window = site.settings.linking.window_hours * 3600
     apart = partition.forbidden | link_rules.too_long_apart(places, window)
-    partition.suggest(regroup(crowd, indices, apart, thresholds))
-
-    actors = {v.sighting_id: v.actor for v in reversed(verdicts) if v.is_subject}
-    _store(session, members, partition.labels, crowd.vectors[indices], actors)
-    session.execute(update(Link).where(Link.sighting_id.in_(batch)).values(is_stale=False))
+    partition.suggest(regroup(crowd, indices[active], apart, site.encoder_file.card.thresholds))
+    return partition.labels[spoken_for]
 
 
 def _around(session: Session, moment: float | None, window: float) -> Rows:

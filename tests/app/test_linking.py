@@ -78,6 +78,20 @@ def test_someone_who_is_most_of_the_sightings_stays_one_person(site):
     assert people(site) == [list(range(1, 81)), *([number] for number in range(81, 96))]
 
 
+def test_a_mannequin_with_very_many_sightings_is_grouped_through_a_few(site, monkeypatch):
+    sizes, real = [], linking.regroup
+    monkeypatch.setattr(
+        linking, "regroup", lambda *given: sizes.append(len(given[1])) or real(*given)
+    )
+    for hour in range(4):
+        add_recording(site, "window", [("dummy", 20 * n) for n in range(150)], hour, seconds=3000)
+    assert people(site) == [list(range(1, 601))]
+    add_recording(site, "window", [("dummy", 1005)], 2)
+    add_recording(site, "window", [("dummy", 0)], 4)
+    assert person_ids(site)[601] != person_ids(site)[351]
+    assert max(sizes) < 400
+
+
 def test_the_order_of_imports_does_not_change_the_people(site, tmp_path):
     between = look("ann") + 0.9 * look("bo")
     files = {
