@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from reid.crops import Pixels, stack
 
-SIZE = 64, 24
-UPPER, LOWER = np.s_[13:30, 6:18], np.s_[36:54, 6:18]
+SIZE = 32, 16
+UPPER, LOWER = np.s_[7:15, 4:12], np.s_[18:27, 4:12]
 LEAST_SHARE = 0.2
 GREATEST_GAIN = 1.8
 GREY_CHROMA = 2.5
@@ -54,7 +54,7 @@ def clothing_colours(crops: Sequence[Pixels]) -> tuple[Colour, Colour]:
     than a loose one. So colours count both as seen, and with the surroundings made grey.
     """
     small = stack(crops, *SIZE).astype(np.float32) / 255
-    surroundings = np.median(small[:, :, [0, 1, -2, -1]].reshape(-1, 3), 0) + 0.01
+    surroundings = np.median(small[:, :, [0, -1]].reshape(-1, 3), 0) + 0.01
     balanced = small * (surroundings.mean() / surroundings).clip(1 / GREATEST_GAIN, GREATEST_GAIN)
     upper, lower = (
         _main_colours(small[:, *part]) | _main_colours(balanced[:, *part])

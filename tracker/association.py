@@ -56,6 +56,13 @@ class _TimedKalmanFilter(KalmanFilter):  # type: ignore[misc]
     def set_interval(self, seconds: float) -> None:
         self._motion_mat[:4, 4:] = np.eye(4) * seconds / STEP_SECONDS
 
+    def gating_distance(
+        self, mean: Floats, covariance: Floats, measurements: Floats, _only_position: bool
+    ) -> Floats:
+        """The library's answer without its factorisation: x and y are independent in this filter."""
+        variances = covariance.diagonal()[:2] + (POSITION_NOISE * mean[3]) ** 2
+        return np.asarray(((measurements[:, :2] - mean[:2]) ** 2 / variances).sum(1))
+
 
 class _SparseTracker(Tracker):  # type: ignore[misc]
     """Deep SORT for a few frames a second, where a walker's boxes need not overlap."""

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 
 import cv2
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from reid.encoder import Encoder
 from tracker.association import DeepSortAssociator
@@ -14,6 +14,8 @@ from tracker.detection.detector import Detector
 from tracker.frames import Frame
 from tracker.sightings import Sighting
 from tracker.tuning import Tuning
+
+_LIBRARIES = ThreadpoolController()
 
 
 def track(
@@ -28,7 +30,7 @@ def track(
     # The stages already fill the cores, and idle library threads spin: that cost 30% of the speed.
     cv2.setNumThreads(1)
     with (
-        threadpool_limits(1, "blas"),
+        _LIBRARIES.limit(limits=1, user_api="blas"),
         closing(detect_all(frames, detector, tuning)) as detected,
     ):
         for frame, detections in detected:

@@ -1,6 +1,7 @@
 """Running one job, from a file's bytes to stored and linked sightings."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,10 +19,12 @@ from storage.encoders import EncoderReplaced
 from storage.media import sha256_of
 from storage.schema import Job, JobStatus, Recording, Sighting
 from tracker.pipeline import track
+from tracker.sightings import Sighting as Tracked
 from tracker.video import UnreadableVideo, VideoFile
 
 HEARTBEAT_SECONDS = 1
 MAX_ATTEMPTS = 3
+STORING_SECONDS = 5
 LINKING_BATCH, LINKING_SECONDS = 100, 300
 
 log = logging.getLogger(__name__)
@@ -90,29 +93,34 @@ class _Indexing:
         if recording.is_complete:
             self._finish_as_duplicate(recording)
             return
-        with site.store.database.read() as session:
-            last_end = select(func.max(Sighting.end_seconds)).filter_by(recording_id=recording.id)
-            resumed_through = session.scalar(last_end) or -1
-        unlinked, linked_at = 0, 0.0
         with closing(track(video.frames(), detector, encoder, site.tuning)) as steps:
-            for seconds, ended in steps:
-                if new := [
-                    sighting
-                    for sighting in ended
-                    if sighting.start > resumed_through or not is_stored(site, recording, sighting)
-                ]:
-                    store_sightings(site, self._claimed, recording, new)
-                # Batches go by the footage, not the clock, so that each run gives the same people.
-                unlinked += len(new)
-                if unlinked >= LINKING_BATCH or (
-                    unlinked and seconds - linked_at > LINKING_SECONDS
-                ):
-                    link_pending(site, Sighting.recording_id == recording.id)
-                    unlinked, linked_at = 0, seconds
-                self._done_seconds, self._gaps = seconds, video.gaps
-                self._on_progress(seconds)
-        link_pending(site, Sighting.recording_id == recording.id)
+            self._store(recording, video, steps)
         self._finish(recording.id, video)
+
+    def _store(
+        self, recording: Recording, video: VideoFile, steps: Iterator[tuple[float, list[Tracked]]]
+    ) -> None:
+        """Batches go by the footage, not by the clock, so that each run gives the same people."""
+        site, own = self._site, Sighting.recording_id == recording.id
+        with site.store.database.read() as session:
+            resumed_through = session.scalar(select(func.max(Sighting.end_seconds)).where(own))
+        new: list[Tracked] = []
+        stored_at, unlinked, linked_at = -math.inf, 0, 0.0
+        for seconds, ended in steps:
+            for sighting in ended:
+                is_past = resumed_through is None or sighting.start > resumed_through
+                if is_past or not is_stored(site, recording, sighting):
+                    new.append(sighting)
+            if new and seconds - stored_at >= STORING_SECONDS:
+                store_sightings(site, self._claimed, recording, new)
+                new, unlinked, stored_at = [], unlinked + len(new), seconds
+            if unlinked >= LINKING_BATCH or (unlinked and seconds - linked_at > LINKING_SECONDS):
+                link_pending(site, own)
+                unlinked, linked_at = 0, seconds
+            self._done_seconds, self._gaps = seconds, video.gaps
+            self._on_progress(seconds)
+        store_sightings(site, self._claimed, recording, new)
+        link_pending(site, own)
 
     def _finish(self, recording_id: int, video: VideoFile) -> None:
         self._done_seconds, self._gaps = video.seconds_read, video.gaps
