@@ -11,6 +11,8 @@ import urllib.request
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import distribution
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +22,8 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.common import DETECTOR, FOOTAGE, crosscam, running_app
 
 VIDEOS = [FOOTAGE / "pets09/view1.mp4", FOOTAGE / "adl-rundle-6/street.mp4"]
-ROUNDS = 7
+SCENE = distribution("ultralytics").locate_file("ultralytics/assets/bus.jpg")
+ROUNDS = 4
 PLAYING = "document.querySelector('video')?.currentTime > 0"
 
 waits: dict[str, list[float]] = defaultdict(list)
@@ -60,7 +63,12 @@ def walk(page: Page, address: str, photo: Path) -> None:
     upload = page.locator("input[type=file]")
     upload.wait_for(state="attached")
     page.get_by_text("Loading the models").wait_for(state="hidden", timeout=120_000)
-    time_in_page(page, "Photo to results", lambda: upload.set_input_files(photo), shows(".card"))
+    time_in_page(
+        page, "A scene to its people", partial(upload.set_input_files, SCENE), shows(".candidate")
+    )
+    page.goto(f"{address}/?weak=true")
+    upload.wait_for(state="attached")
+    time_in_page(page, "Photo to results", partial(upload.set_input_files, photo), shows(".card"))
     camera = page.locator(".card .camera").first.inner_text()
     time_in_page(page, f"A clip of {camera} starts", press("Play clip"), PLAYING)
     page.get_by_role("dialog").get_by_role("button", name="Close").click()

@@ -59,7 +59,7 @@ class _TimedKalmanFilter(KalmanFilter):  # type: ignore[misc]
     def gating_distance(
         self, mean: Floats, covariance: Floats, measurements: Floats, _only_position: bool
     ) -> Floats:
-        """The library's answer without its factorisation: x and y are independent in this filter."""
+        """The library's answer without its factorisation: x and y are independent here."""
         variances = covariance.diagonal()[:2] + (POSITION_NOISE * mean[3]) ** 2
         return np.asarray(((measurements[:, :2] - mean[:2]) ** 2 / variances).sum(1))
 

@@ -2,9 +2,13 @@
 
 import threading
 
+import numpy as np
+
 from app.errors import EXPECTED
 from app.services.site import Site
 from app.settings import Settings
+
+COMMON_PHOTO_SHAPES = (3, 4), (4, 3), (9, 16)
 
 
 class WarmUp:
@@ -26,9 +30,11 @@ class WarmUp:
         try:
             self.site.encoder().prepare()
             self.site.claim_encoder()
-            self.site.detector()
+            detector = self.site.detector()
             with self.site.store.database.read() as session:
                 self.site.store.index.catch_up(session)
+            for height, width in COMMON_PHOTO_SHAPES:
+                detector.detect_in_photo(np.zeros((height, width, 3), np.uint8), 1)
         except (*EXPECTED, OSError) as error:
             self.problem = str(error)
         finally:

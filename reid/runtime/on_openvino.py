@@ -45,17 +45,18 @@ class _Compiled:
 class OpenVinoRunner:
     def __init__(self, network: Network, options: Options) -> None:
         self._core = ov.Core()
-        self._model = self._core.read_model(_converted(network, options))
+        self._model = self._core.read_model(path := _converted(network, options))
+        # Reading a compilation back takes a third of the time. It suits only one processor.
+        processor = self._core.get_property("CPU", "FULL_DEVICE_NAME").encode()
+        compiled = path.with_name(hashlib.sha256(processor).hexdigest()[:8])
+        self._core.set_property({"CACHE_DIR": str(compiled)})
+        self._cache_lock = FileLock(path.with_name("lock"))
         is_int8 = any(op.get_type_name() == "FakeQuantize" for op in self._model.get_ops())
         self.description = f"OpenVINO on the CPU, {'int8' if is_int8 else 'float32'}"
         self._batch_sizes = network.cpu_batch_sizes
         self.batch_size = self._batch_sizes[0]
         self.parallel_calls: int = self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
-        self._compile = lru_cache(SHAPES_KEPT)(
-            lambda shape: _Compiled(
-                compile_fixed(self._core, self._model, shape, self.parallel_calls)
-            )
-        )
+        self._compile = lru_cache(SHAPES_KEPT)(self._compile_anew)
         self._compiling = threading.Lock()
 
     def prepare(self, height: int, width: int) -> None:
@@ -83,6 +84,10 @@ class OpenVinoRunner:
     def _compiled_for(self, shape: tuple[int, ...]) -> _Compiled:
         with self._compiling:
             return self._compile(shape)
+
+    def _compile_anew(self, shape: tuple[int, ...]) -> _Compiled:
+        with self._cache_lock:
+            return _Compiled(compile_fixed(self._core, self._model, shape, self.parallel_calls))
 
 
 def compile_fixed(
