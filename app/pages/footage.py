@@ -188,7 +188,9 @@ def _show_progress(site: Site) -> None:
         {
             "File": job.file_name,
             "Camera": job.camera_name,
-            "Start": f"{job.started_at.astimezone(zone):%F %T %Z}" if job.started_at else "unknown",
+            "Start by its clock": f"{job.started_at.astimezone(zone):%F %T %Z}"
+            if job.started_at
+            else "unknown",
             "Length": duration(job.footage_seconds),
             "Status": STATUSES[job.status],
             "Progress": _share_done(job),

@@ -8,7 +8,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
   }
   root.onclick = (event) => {
     const target = event.target.closest("[data-action]");
-    if (!target) return;
+    // The second click of a double click could land on a card that has just moved there.
+    if (!target || event.detail > 1) return;
     if (target.dataset.action === "play") {
       const caption = target.closest(".card")?.querySelector(".sighting").cloneNode(true);
       return openClip(data.clipPath.replace("{sighting_id}", target.dataset.id), caption ?? target.title);

@@ -133,8 +133,8 @@ def _show_company(site: Site, route: Route) -> None:
     listed = (
         cards.card(
             other.seen,
-            remark=f"Close by for {duration(other.seconds_close)}, "
-            f"in view for {duration(other.seconds_in_view)}",
+            remark=f"Close by for {duration(other.seconds_close)}\n"
+            f"In view for {duration(other.seconds_in_view)}",
         )
         for other in company
     )
