@@ -127,6 +127,8 @@ class Recording(Base):
     """True seconds per second of the stream, which differ if it states a wrong frame rate."""
     anchor_seconds: Mapped[float] = mapped_column(default=0)
     """The moment whose time an operator gave, which a change of `time_scale` leaves as it is."""
+    anchors_camera: Mapped[bool] = mapped_column(default=False)
+    """The camera's clock offset was worked out from that moment."""
     gaps: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
     """The first and last second of each stretch that has no pictures."""
 

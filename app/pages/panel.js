@@ -33,7 +33,7 @@ function openClip(source, caption) {
       <video class="clip" controls autoplay muted></video>`,
     onclose: () => dialog.remove(),
     onclick: (event) => {
-      if (event.target === dialog) dialog.close();
+      if (event.target === dialog && event.detail < 2) dialog.close();
     },
   });
   dialog.style.background = getComputedStyle(app).backgroundColor;

@@ -39,6 +39,7 @@ def set_offset(site: Site, camera_name: str, seconds: float, actor: str) -> None
     with _correcting(site) as (session, changed):
         camera = named(session, camera_name)
         _note(session, camera, _change_offset(camera, seconds), actor)
+        _drop_anchor(session, camera)
         changed += _recordings(session, camera)
 
 
@@ -57,16 +58,17 @@ def set_true_time(
         camera, shown = recording.camera, recording.time_at(seconds)
         truth = exactly_in_zone(truth, ZoneInfo(camera.time_zone))
         text = f"{recording.file_name} at {seconds:g} s was really {truth.isoformat(' ')}."
-        recording.anchor_seconds = seconds
         if whole_camera and shown:
             offset = camera.clock_offset_seconds + truth.timestamp() - shown.timestamp()
             text += f" {_change_offset(camera, round(offset, 3))}"
+            _drop_anchor(session, camera)
             changed += _recordings(session, camera)
         else:
             text += f" Its start was {full_time(recording.time_at(0))}."
             elapsed = seconds * recording.time_scale + camera.clock_offset_seconds
             _start_at(recording, truth.astimezone(UTC) - timedelta(seconds=elapsed))
             changed.append(recording)
+        recording.anchor_seconds, recording.anchors_camera = seconds, whole_camera and bool(shown)
         _note(session, camera, text, actor)
 
 
@@ -83,16 +85,21 @@ def set_frame_rate(
         raise UserError(f"A frame rate is from {SLOWEST_RATE} to {FASTEST_RATE} a second.")
     with _correcting(site) as (session, changed):
         chosen = fetch(session, Recording, recording_id)
-        changed += _recordings(session, chosen.camera) if whole_camera else [chosen]
-        for recording in changed:
+        camera = chosen.camera
+        changed += _recordings(session, camera)
+        stretched = changed if whole_camera else [chosen]
+        which = f"All {len(stretched)} recordings" if len(stretched) > 1 else chosen.file_name
+        text = f"{which}: really {rate:g} frames a second."
+        for recording in stretched:
             if (stated := stated_rate(recording)) is None:
                 raise UserError(f"{recording.file_name} is not fully indexed yet.")
-            if recording.started_at and recording.anchor_seconds:
-                drift = recording.anchor_seconds * (stated / rate - recording.time_scale)
+            drift = recording.anchor_seconds * (stated / rate - recording.time_scale)
+            if drift and recording.anchors_camera:
+                text += f" {_change_offset(camera, round(camera.clock_offset_seconds - drift, 3))}"
+            elif drift and recording.started_at:
                 _start_at(recording, recording.started_at - timedelta(seconds=drift))
             recording.time_scale = stated / rate
-        which = f"All {len(changed)} recordings" if len(changed) > 1 else chosen.file_name
-        _note(session, chosen.camera, f"{which}: really {rate:g} frames a second.", actor)
+        _note(session, camera, text, actor)
 
 
 def move_recording(site: Site, recording_id: int, camera_name: str, actor: str) -> None:
@@ -100,26 +107,29 @@ def move_recording(site: Site, recording_id: int, camera_name: str, actor: str) 
     with _correcting(site) as (session, changed):
         recording, camera = fetch(session, Recording, recording_id), named(session, camera_name)
         old = recording.camera
-        for made in session.scalars(select(Correction).filter_by(camera_id=old.id)).all():
-            text = f"On {old.name}: {made.description}"
-            if not made.description.startswith(
-                "On "
-            ):  # Copying copies would double them each time.
+        known = {made.created_at for made in _corrections(session, camera.id)}
+        for made in _corrections(session, old.id):
+            if made.created_at not in known:
+                text = f"On {old.name}: {made.description}"
                 _note(session, camera, text, made.actor).created_at = made.created_at
         text = f"{recording.file_name} was moved from {old.name} to {camera.name}."
         _note(session, camera, text, actor)
         if recording.started_at and recording.start_source == StartSource.operator:
             shift = old.clock_offset_seconds - camera.clock_offset_seconds
             recording.started_at += timedelta(seconds=shift)
-        recording.camera = camera
+        recording.camera, recording.anchors_camera = camera, False
         _read_name_again(recording)
         changed.append(recording)
 
 
 def corrections_of(site: Site, camera_id: int) -> Sequence[Correction]:
     with site.store.database.read() as session:
-        own = select(Correction).filter_by(camera_id=camera_id)
-        return session.scalars(own.order_by(Correction.id)).all()
+        return _corrections(session, camera_id)
+
+
+def _corrections(session: Session, camera_id: int) -> Sequence[Correction]:
+    own = select(Correction).filter_by(camera_id=camera_id)
+    return session.scalars(own.order_by(Correction.id)).all()
 
 
 @contextmanager
@@ -145,6 +155,11 @@ def _correcting(site: Site) -> Iterator[tuple[Session, list[Recording]]]:
 
 def _recordings(session: Session, camera: Camera) -> Sequence[Recording]:
     return session.scalars(select(Recording).filter_by(camera_id=camera.id)).all()
+
+
+def _drop_anchor(session: Session, camera: Camera) -> None:
+    anchor = update(Recording).filter_by(camera_id=camera.id, anchors_camera=True)
+    session.execute(anchor.values(anchor_seconds=0, anchors_camera=False))
 
 
 def _start_at(recording: Recording, start: datetime) -> None:

@@ -16,6 +16,7 @@ from storage.schema import Decision, Link, Person, Sighting, Subject, Verdict
 from storage.timeline import mark_stale
 
 DECISIONS_LISTED = 50
+_IS_SEARCH = Subject.vector.is_not(None) | Subject.sighting_id.is_not(None)
 _STANDS = Decision.undone_at.is_(None)
 
 
@@ -34,6 +35,11 @@ def judge_match(site: Site, search_id: int, sighting_id: int, is_them: bool, act
         takes_away = not set(same).isdisjoint(members_of(session, sighting.link.person_id))
         confirms = True if is_them else False if takes_away else None
         verdicts = _verdicts(subject, [sighting_id], is_them, confirms)
+        if takes_away and not is_them:  # Or an earlier merge could side with the one rejected.
+            for earlier in _subjects_of(session, [sighting_id], ~_IS_SEARCH):
+                tied = set(sides(session, earlier)[0])
+                if sighting_id in tied and not tied.isdisjoint(same):
+                    verdicts += _verdicts(earlier, [sighting_id], False)
         if subject.sighting_id:
             verdicts += _verdicts(subject, [subject.sighting_id], True, is_them or None)
         verb = "Confirmed" if is_them else "Rejected"
@@ -53,6 +59,7 @@ def confirm(site: Site, sighting_id: int, actor: str) -> None:
         )
         verdicts = _verdicts(subject, [sighting_id], True, True) + _verdicts(subject, tied, True)
         text = f"Confirmed sighting {sighting_id} as person {person_id}"
+        text += f", the same as sighting {tied[0]}" if tied else ""
         touched += _record(session, text, verdicts, actor)
 
 
@@ -67,14 +74,11 @@ def split(site: Site, person_id: int, sighting_ids: Collection[int], actor: str)
         new, kept = _new_subject(session, actor), members - moved
         verdicts = _verdicts(new, moved, True, False) + _verdicts(new, kept, False)
         # A search that had confirmed both parts must let go of one, or it would rejoin them.
-        theirs = select(Verdict.subject_id).where(Verdict.sighting_id.in_(moved))
-        is_search = Subject.vector.is_not(None) | Subject.sighting_id.is_not(None)
-        for search in session.scalars(select(Subject).where(Subject.id.in_(theirs), is_search)):
+        for search in _subjects_of(session, moved, _IS_SEARCH):
             same = set(sides(session, search)[0])
             if same & moved and same & kept:
-                verdicts += _verdicts(
-                    search, same & (kept if search.sighting_id in moved else moved), False
-                )
+                let_go = same & (kept if search.sighting_id in moved else moved)
+                verdicts += _verdicts(search, let_go, False, False)
         what = f"sighting {min(moved)}" if len(moved) == 1 else count_of(len(moved), "sighting")
         touched += _record(session, f"Split {what} from person {person_id}", verdicts, actor)
 
@@ -154,6 +158,13 @@ def _deciding(site: Site) -> Iterator[tuple[Session, list[int]]]:
         yield session, touched
         mark_stale(session, Sighting.id.in_(touched))
     linking.link_pending(site, Sighting.id.in_(touched))
+
+
+def _subjects_of(
+    session: Session, sighting_ids: Collection[int], kind: ColumnElement[bool]
+) -> Sequence[Subject]:
+    theirs = select(Verdict.subject_id).where(Verdict.sighting_id.in_(sighting_ids))
+    return session.scalars(select(Subject).where(Subject.id.in_(theirs), kind)).all()
 
 
 def _new_subject(session: Session, actor: str) -> Subject:

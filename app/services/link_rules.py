@@ -38,18 +38,21 @@ def at_once(places: Places) -> Labels:
     return np.concatenate(pairs)
 
 
-def too_quick(places: Places, travel_seconds: dict[tuple[int, int], float]) -> Pairs:
+def too_quick(places: Places, some: Labels, travel_seconds: dict[tuple[int, int], float]) -> Labels:
+    """List the pairs, of some sightings with any, that nobody could move between in time."""
     cameras, camera_of = np.unique(places["camera"], return_inverse=True)
     least = np.full((len(cameras),) * 2, -np.inf)
     for pair, seconds in travel_seconds.items():
         if np.isin(pair, cameras).all():
             one, other = np.searchsorted(cameras, pair)
             least[one, other] = least[other, one] = seconds
-    return np.asarray(_gaps(places["times"]) < least[np.ix_(camera_of, camera_of)])
+    gaps = _gaps(places["times"][some], places["times"])
+    rows, columns = np.nonzero(gaps < least[np.ix_(camera_of[some], camera_of)])
+    return np.column_stack([some[rows], columns])
 
 
 def too_long_apart(places: Places, window_seconds: float) -> Pairs:
-    return _gaps(places["times"]) > window_seconds
+    return _gaps(places["times"], places["times"]) > window_seconds
 
 
 def spokesmen(places: Places, people: Labels, speaking: NDArray[np.bool_]) -> Labels:
@@ -58,25 +61,27 @@ def spokesmen(places: Places, people: Labels, speaking: NDArray[np.bool_]) -> La
     A mannequin can gather thousands, and grouping costs the square of their number.
     """
     chosen, times = np.arange(len(places)), places["times"][:, 0]
-    distinct, counts = np.unique(people, return_counts=True)
+    distinct, counts = np.unique(people[~speaking], return_counts=True)
     for person in distinct[counts > 2 * SPOKESMEN]:
-        own = np.flatnonzero(people == person)
+        own = np.flatnonzero((people == person) & ~speaking)
         own = own[np.lexsort((times[own], places["camera"][own]))]
         step = (len(own) - 1) / (SPOKESMEN - 1)
         chosen[own] = own[np.rint(np.rint(np.arange(len(own)) / step) * step).astype(int)]
         if np.isfinite(times[own]).any():  # The window is measured from these two.
             ends = own[[np.nanargmin(times[own]), np.nanargmax(times[own])]]
             chosen[ends] = ends
-    return np.where(speaking, np.arange(len(places)), chosen)
+    return chosen
 
 
 class Partition:
     """Grows by statements in order of rank. One that contradicts an earlier one is dropped."""
 
-    def __init__(self, count: int, forbidden_pairs: Labels) -> None:
+    def __init__(self, count: int) -> None:
         self.labels, self.forbidden = np.arange(count), np.zeros((count, count), bool)
-        one, other = forbidden_pairs.T
-        self.forbidden[one, other] = self.forbidden[other, one] = one != other
+
+    def forbid(self, pairs: Labels) -> None:
+        one, other = pairs[pairs[:, 0] != pairs[:, 1]].T
+        self.forbidden[one, other] = self.forbidden[other, one] = True
 
     def follow(self, rulings: Sequence[Ruling]) -> None:
         """Take operators' rulings, the latest first."""
@@ -112,7 +117,6 @@ class Partition:
             self.labels[own] = allowed[0]
 
 
-def _gaps(spans: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return the seconds between each pair of spans, below zero where they overlap."""
-    after = spans[:, :1] - spans[:, 1]
-    return np.asarray(np.maximum(after, after.T))
+def _gaps(spans: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the seconds between each span and each other one, below zero where they overlap."""
+    return np.asarray(np.maximum(spans[:, :1] - others[:, 1], others[:, 0] - spans[:, 1:]))

@@ -138,15 +138,16 @@ def _label(
     speaking = np.isin(ids, [*batch, *(v.sighting_id for v in verdicts)])
     spokesmen = link_rules.spokesmen(places, crowd.people[indices], speaking)
     active, spoken_for = np.unique(spokesmen, return_inverse=True)
-    partition = link_rules.Partition(len(active), spoken_for[link_rules.at_once(places)])
-    places, place_of = places[active], {id_: n for n, id_ in enumerate(ids[active].tolist())}
+    partition = link_rules.Partition(len(active))
+    partition.forbid(spoken_for[link_rules.at_once(places)])
+    place_of = {id_: place for place, id_ in enumerate(ids[active].tolist())}
     partition.follow(
         [link_rules.Ruling(v.subject_id, place_of[v.sighting_id], v.is_subject) for v in verdicts]
     )
     travel = {(t.first_id, t.second_id): t.seconds for t in session.scalars(select(TravelTime))}
-    partition.forbidden |= link_rules.too_quick(places, travel)
+    partition.forbid(spoken_for[link_rules.too_quick(places, active, travel)])
     window = site.settings.linking.window_hours * 3600
-    apart = partition.forbidden | link_rules.too_long_apart(places, window)
+    apart = partition.forbidden | link_rules.too_long_apart(places[active], window)
     partition.suggest(regroup(crowd, indices[active], apart, site.encoder_file.card.thresholds))
     return partition.labels[spoken_for]
 

@@ -53,6 +53,8 @@ def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
             return recording
         is_own = recording is not None and job.recording_id == recording.id
         leftovers = [] if is_own else discard_unfinished(session, job)
+        if recording and not is_own and job.start_source != StartSource.operator:
+            _keep_corrections(session, recording, job)
         recording = recording or Recording(sha256=sha256)
         _describe(site, session, recording, job)
         recording.media_stamp = stamp
@@ -134,6 +136,12 @@ def add_sightings(
         sighting.ends_at = unix_time(recording, sighting.end_seconds)
         sighting.link = Link(person_id=person.id, actor=linking.ACTOR, is_stale=True)
     session.add_all(sightings)
+
+
+def _keep_corrections(session: Session, recording: Recording, job: Job) -> None:
+    if session.scalar(select(exists().where(Correction.camera_id == recording.camera_id))):
+        job.camera_name, job.file_name = recording.camera.name, recording.file_name
+        job.started_at, job.start_source = recording.started_at, recording.start_source
 
 
 def _describe(site: Site, session: Session, recording: Recording, job: Job) -> None:

@@ -96,9 +96,10 @@ def watched(site: Site, scope: Scope) -> Watched:
                 else:
                     origin = start.timestamp() + offset
                     spans[name].append((origin + first * scale, origin + last * scale))
+        offsets = dict(session.execute(select(Camera.name, Camera.clock_offset_seconds)).all())
         for job in session.scalars(select(Job).where(troubled)):
             name, status = job.camera_name, job.status
-            if status == JobStatus.refused and _is_outside(job, scope):
+            if status == JobStatus.refused and _is_outside(job, offsets.get(name, 0), scope):
                 continue
             lane = lanes.setdefault(name, Lane(name))
             lane.waiting_files += status in jobs.UNFINISHED
@@ -123,11 +124,12 @@ def describe_span(span: Span, zone: ZoneInfo) -> str:
     return f"{start:%d %b %Y %T}{changed} to {until} {end:%Z}"
 
 
-def _is_outside(job: Job, scope: Scope) -> bool:
+def _is_outside(job: Job, offset: float, scope: Scope) -> bool:
     if job.started_at is None:
         return False
-    end = job.started_at + timedelta(seconds=job.footage_seconds or UNREAD_LENGTH_SECONDS)
-    is_later = scope.before is not None and job.started_at > scope.before
+    start = job.started_at + timedelta(seconds=offset)
+    end = start + timedelta(seconds=job.footage_seconds or UNREAD_LENGTH_SECONDS)
+    is_later = scope.before is not None and start > scope.before
     return is_later or (scope.after is not None and end < scope.after)
 
 

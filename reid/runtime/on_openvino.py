@@ -1,7 +1,9 @@
 """OpenVINO as a runner, for CPUs."""
 
 import hashlib
+import os
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 
@@ -49,8 +51,10 @@ class OpenVinoRunner:
         # Reading a compilation back takes a third of the time. It suits only one processor.
         processor = self._core.get_property("CPU", "FULL_DEVICE_NAME").encode()
         compiled = path.with_name(hashlib.sha256(processor).hexdigest()[:8])
-        self._core.set_property({"CACHE_DIR": str(compiled)})
-        self._cache_lock = FileLock(path.with_name("lock"))
+        self._cache_lock: AbstractContextManager[object] = nullcontext()
+        if os.access(path.parent, os.W_OK):
+            self._core.set_property({"CACHE_DIR": str(compiled)})
+            self._cache_lock = FileLock(path.with_name("lock"))
         is_int8 = any(op.get_type_name() == "FakeQuantize" for op in self._model.get_ops())
         self.description = f"OpenVINO on the CPU, {'int8' if is_int8 else 'float32'}"
         self._batch_sizes = network.cpu_batch_sizes

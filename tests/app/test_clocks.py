@@ -62,11 +62,12 @@ def test_a_wrong_frame_rate_stretches_times(site):
 
 def test_a_new_frame_rate_keeps_the_frame_whose_time_was_given(site):
     add_recording(site, "door", [("ann", 500)])
+    add_recording(site, "door", [("bo", 0)], hours=2)
     clocks.set_true_time(
         site, 1, 500, datetime(2026, 1, 31, 14, 5, 12), whole_camera=True, actor=""
     )
     clocks.set_frame_rate(site, 1, 12.5, whole_camera=True, actor="test")
-    assert starts(site) == ["2026-01-31T14:05:12+01:00"]
+    assert starts(site) == ["2026-01-31T14:05:12+01:00", "2026-01-31T15:48:32+01:00"]
 
 
 def test_a_correction_across_the_end_of_summer_time(site):

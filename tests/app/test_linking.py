@@ -86,6 +86,8 @@ def test_a_mannequin_with_very_many_sightings_is_grouped_through_a_few(site, mon
     for hour in range(4):
         add_recording(site, "window", [("dummy", 20 * n) for n in range(150)], hour, seconds=3000)
     assert people(site) == [list(range(1, 601))]
+    decisions.judge_match(site, saved_searches.from_sighting(site, 2, "test"), 1, False, "test")
+    assert person_ids(site)[1] != person_ids(site)[2]
     add_recording(site, "window", [("dummy", 1005)], 2)
     add_recording(site, "window", [("dummy", 0)], 4)
     assert person_ids(site)[601] != person_ids(site)[351]
@@ -174,6 +176,19 @@ def test_a_sighting_that_was_split_off_does_not_come_back_with_a_later_confirmat
     decisions.judge_match(four, search, 5, True, "test")
     assert people(four) == [[1, 5], [2, 4], [3]]
     assert saved_searches.reopen(four, search).query.confirmed == [1, 5]
+
+
+def test_rejecting_someone_who_was_merged_in_leaves_the_others_together(site):
+    add_recording(site, "door", [("bo", 0), ("ann", 20), ("ann", 40), ("ann", 60)])
+    decisions.merge(site, person_ids(site)[1], person_ids(site)[2], "test")
+    decisions.judge_match(site, saved_searches.from_sighting(site, 4, "test"), 1, False, "test")
+    assert people(site) == [[1], [2, 3, 4]]
+
+
+def test_a_confirmation_goes_with_the_sighting_that_it_was_compared_with(four):
+    decisions.judge_match(four, saved_searches.from_sighting(four, 1, "test"), 3, True, "test")
+    decisions.split(four, person_ids(four)[1], [1], "test")
+    assert decisions.confirmed_among(four, [1, 3]) == set()
 
 
 def test_a_first_confirmation_survives_relinking(four):

@@ -142,6 +142,10 @@ def upgrade() -> None:
     op.add_column(
         "recordings", sa.Column("anchor_seconds", sa.Double(), nullable=False, server_default="0")
     )
+    op.add_column(
+        "recordings",
+        sa.Column("anchors_camera", sa.Boolean(), nullable=False, server_default=sa.false()),
+    )
     op.add_column("recordings", sa.Column("gaps", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("sightings", sa.Column("starts_at", sa.Double(), nullable=True))
     op.add_column("sightings", sa.Column("ends_at", sa.Double(), nullable=True))
