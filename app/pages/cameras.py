@@ -34,13 +34,13 @@ def show_cameras(site: Site) -> None:
     clock, plan, travel = st.tabs(
         ["Clock", "Floor plan", "Travel times"], key="part", on_change="rerun"
     )
-    with clock:
-        if clock.open:  # It decodes a frame.
+    with clock if clock.open else plan if plan.open else travel:
+        if clock.open:
             show_clock(site, camera, others)
-    with plan:
-        _show_plan(site, camera)
-    with travel:
-        _show_travel_times(site, camera, others)
+        elif plan.open:
+            _show_plan(site, camera)
+        else:
+            _show_travel_times(site, camera, others)
 
 
 def _show_plan(site: Site, camera: Camera) -> None:

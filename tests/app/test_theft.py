@@ -58,6 +58,7 @@ def correct_front_clock(page, plan):
     press(page, "Correct the time")
     expect(page.get_by_text("This frame: 2026-01-31 14:11:00 CET")).to_be_visible()
     page.get_by_role("tab", name="Floor plan").click()
+    expect(page.get_by_text("Upload a floor plan and place")).to_be_visible()
     page.locator("input[type=file]").set_input_files(plan)
     page.get_by_alt_text("The floor plan").click(position={"x": 100, "y": 100})
     expect(page.locator(".pin")).to_have_text("front")
