@@ -1,4 +1,4 @@
-"""What a card opens. A dialog stays until it is dismissed, whatever else reruns the page."""
+"""What a card opens."""
 
 import streamlit as st
 
@@ -16,7 +16,8 @@ COMPARED_HEIGHT = 384
 
 
 def show_dialog(site: Site) -> None:
-    match st.session_state.get("dialog"):
+    """Open it once only: word of a dismissal can be lost, and it would then open again."""
+    match st.session_state.pop("dialog", None):
         case "compare", [sighting_id]:
             _compare(site, sighting_id)
         case "save", sighting_ids:
@@ -25,17 +26,13 @@ def show_dialog(site: Site) -> None:
             _edit_note(site, case_id, sighting_id, note)
 
 
-def _close() -> None:
-    st.session_state["dialog"] = None
-
-
 def _seen(site: Site, sighting_id: int) -> Seen:
     if not (found := look_up(site, [sighting_id])):
         raise UserError(f"There is no sighting {sighting_id}.")
     return found[0]
 
 
-@st.dialog("Compare", width="medium", on_dismiss=_close)
+@st.dialog("Compare", width="medium")
 def _compare(site: Site, sighting_id: int) -> None:
     with showing_errors():
         sought = st.session_state.get("sought")
@@ -62,7 +59,7 @@ def _compare(site: Site, sighting_id: int) -> None:
             notice("info", "Photos are not kept, so the one searched for cannot be shown.")
 
 
-@st.dialog("Save to a case", on_dismiss=_close)
+@st.dialog("Save to a case")
 def _save(site: Site, sighting_ids: list[int]) -> None:
     names, last = list(cases.case_ids(site)), st.session_state.get("last_case")
     with st.form("saving", border=False):
@@ -77,15 +74,13 @@ def _save(site: Site, sighting_ids: list[int]) -> None:
     with showing_errors():
         cases.save(site, name := new.strip() or chosen, sighting_ids, note, ACTOR)
         st.session_state.update(last_case=name, outcome=("info", f"Saved {count} to {name}."))
-        _close()
         st.rerun()
 
 
-@st.dialog("Note", on_dismiss=_close)
+@st.dialog("Note")
 def _edit_note(site: Site, case_id: int, sighting_id: int, note: str) -> None:
     with st.form("note", border=False), showing_errors():
         note = st.text_area(f"On sighting {sighting_id}", note, max_chars=cases.LONGEST_NOTE)
         if st.form_submit_button("Save the note", type="primary"):
             cases.write_note(site, case_id, sighting_id, note, ACTOR)
-            _close()
             st.rerun()
