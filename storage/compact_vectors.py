@@ -1,7 +1,8 @@
 """Vectors at nine bits a value: their signs for a first pass, and a byte for the second."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, Literal, TypeVar
 
@@ -17,6 +18,7 @@ _WORD_BITS = 64
 _SIGN_ROWS, _BYTE_ROWS = 8192, 512
 """Rows handled at once, so that temporary arrays stay in the processor's cache."""
 _SAMPLED = 20_000
+_HELPER = ThreadPoolExecutor(1, "search")
 
 Places = NDArray[np.intp]
 Item = TypeVar("Item", bound=np.generic)
@@ -61,9 +63,11 @@ class CompactVectors:
         if len(places) <= count:
             return places
         scores, factors = np.empty(len(places), np.float32), levels[0].astype(np.float32)
-        for start in range(0, len(places), _BYTE_ROWS):
-            some = slice(start, start + _BYTE_ROWS)
+
+        def score(some: slice) -> None:
             scores[some] = self._bytes.take(places[some], 0).astype(np.float32) @ factors
+
+        _in_blocks(score, len(places), _BYTE_ROWS)
         return places[np.argpartition(-scores * self._steps[places], count)[:count]]
 
     def _shortlist(
@@ -71,16 +75,30 @@ class CompactVectors:
     ) -> NDArray[np.bool_]:
         """The share of signs that differ estimates the angle between two vectors."""
         stored, differing = self._signs[:, : len(among)], np.zeros(len(among), np.uint16)
-        for start in range(0, len(among), _SIGN_ROWS):
-            some = slice(start, start + _SIGN_ROWS)
+
+        def count(some: slice) -> None:
             if among[some].any():
                 counts = np.bitwise_count(stored[:, some] ^ signs[:, None])
                 counts.sum(0, np.uint16, differing[some])
+
+        _in_blocks(count, len(among), _SIGN_ROWS)
         sampled = np.random.default_rng(0).integers(len(among), size=_SAMPLED)
         spread = np.where(among[sampled], differing[sampled], np.iinfo(np.uint16).max)
         place = math.ceil(_SAMPLED * wanted / len(among))
         shortlist: NDArray[np.bool_] = among & (differing <= np.partition(spread, place)[place])
         return shortlist
+
+
+def _in_blocks(work: Callable[[slice], None], rows: int, block: int) -> None:
+    """NumPy lets go of the interpreter's lock, so a second thread can take half."""
+
+    def run(starts: range) -> None:
+        for start in starts:
+            work(slice(start, start + block))
+
+    odd = _HELPER.submit(run, range(block, rows, 2 * block))
+    run(range(0, rows, 2 * block))
+    odd.result()
 
 
 def with_rows(
