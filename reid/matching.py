@@ -8,6 +8,7 @@ from reid.crops import Floats
 from reid.model_file import Thresholds
 
 LOOKALIKE_RANK, LOOKALIKE_LEAD = 10, 0.32
+CROWD = 30
 REJECTION_WEIGHT = 1.0
 
 
@@ -20,7 +21,9 @@ def strong_from(scores: Sequence[float], people: Sequence[int], thresholds: Thre
     places = np.sort(np.unique(people, return_index=True)[1])
     if len(places) < LOOKALIKE_RANK:
         return thresholds.strong
-    least = (thresholds.possible + thresholds.strong) / 2
+    # Among a few people the tenth is no look-alike, so the lead alone would prove little.
+    is_crowd = len(places) >= CROWD
+    least = (thresholds.possible + thresholds.strong) / 2 if is_crowd else thresholds.strong
     return max(least, scores[places[LOOKALIKE_RANK - 1]] + LOOKALIKE_LEAD)
 
 
