@@ -17,11 +17,13 @@ Pairs = NDArray[np.bool_]
 PRIOR_PEOPLE = 8
 """Until a camera has seen many more people than this, their mean says little about its colours."""
 NEIGHBOURS, MOST_TWINS = 3, 300
-LOOKALIKES, LOOKALIKE_LEAD = slice(2, 5), 0.27
+LOOKALIKES, LOOKALIKE_LEAD = slice(2, 5), 0.26
 """A link must beat the runners-up on the other camera by this much, so crowds raise the bar."""
 CENTRED_SHARE = 0.85
 """Centring lowers strangers' scores, and so the threshold for them."""
-ONE_CAMERA_PENALTY = 0.1
+ONE_CAMERA_PENALTY = 0.2
+TRUSTED_SECONDS = 4.0
+"""A briefer sighting has less say, or a glimpse could come between two long passes."""
 _NEVER = 1e12
 
 
@@ -32,6 +34,7 @@ class Crowd:
     vectors: Floats
     cameras: Labels
     people: Labels
+    seconds: Floats
 
     def centred(self) -> Floats:
         """Take away what each camera gives to everyone. Frequent visitors count once."""
@@ -48,7 +51,8 @@ def neighbourhood(crowd: Crowd, new: Labels, thresholds: Thresholds) -> Labels:
     """Return the people whom some sightings could join or unsettle, their own included."""
     centred = crowd.centred()
     people, scores = _by_person(centred[new], centred, crowd.people)
-    scores[crowd.people[new, None] == people] = -1
+    # Those who are regrouped anyway would take every place when one person has several sightings.
+    scores[:, np.isin(people, crowd.people[new])] = -1
     best = np.argsort(-scores, 1)[:, :NEIGHBOURS]
     is_near = np.take_along_axis(scores, best, 1) >= thresholds.across_cameras / 2
     # Until a frequent visitor is linked, centring takes them for the camera's own colour.
@@ -61,9 +65,11 @@ def regroup(crowd: Crowd, members: Labels, apart: Pairs, thresholds: Thresholds)
     """Label some of a crowd afresh, by average linkage, so that their order does not matter."""
     vectors, cameras = crowd.vectors[members], crowd.cameras[members]
     plain, one_camera = vectors @ vectors.T, cameras[:, None] == cameras
+    trust = np.clip(crowd.seconds[members] / TRUSTED_SECONDS, 0.1, 1)
+    say = np.outer(trust, trust)
     # Sure groups come first, so that a frequent visitor is not taken for a crowd of look-alikes.
     people = crowd.people.copy()
-    people[members] = people.max() + _cluster(plain - thresholds.strong, apart)
+    people[members] = people.max() + _cluster(say * (plain - thresholds.strong), apart)
     crowd = replace(crowd, people=people)
 
     centred = crowd.centred()
@@ -72,7 +78,7 @@ def regroup(crowd: Crowd, members: Labels, apart: Pairs, thresholds: Thresholds)
     margins = centred[members] @ centred[members].T - needed
     # Strangers on one camera share its background and its angle, which centring cannot remove.
     on_one = np.minimum(margins - ONE_CAMERA_PENALTY, plain - thresholds.strong)
-    return _cluster(np.where(one_camera, on_one, margins), apart)
+    return _cluster(say * np.where(one_camera, on_one, margins), apart)
 
 
 def _lookalike_scores(crowd: Crowd, centred: Floats, members: Labels) -> Floats:

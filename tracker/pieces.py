@@ -14,6 +14,8 @@ from tracker.sightings import BOX, Sighting
 EVIDENCE = 0.6
 """How much view quality must add up before a look is trusted: one very good view, or a few."""
 GLIMPSE_EVIDENCE, GLIMPSE_SECONDS = 0.25, 0.5
+DOUBLED_SECONDS, DOUBLED_SHARE = 0.9, 0.7
+"""The detector can box one person twice for a moment, and the second box may take them over."""
 HEIGHTS_PER_SECOND = 1.5
 """The fastest that someone is taken to move between two pieces."""
 
@@ -43,7 +45,8 @@ class Piece:
         self.weight += weight
 
     def add_boxes(self, other: "Piece") -> None:
-        self.boxes = sorted(self.boxes + other.boxes, key=lambda box: box[0])
+        by_time = {box[0]: box for box in other.boxes + self.boxes}
+        self.boxes = [by_time[seconds] for seconds in sorted(by_time)]
 
     def absorb(self, other: "Piece") -> None:
         self.add_boxes(other)
@@ -52,16 +55,23 @@ class Piece:
 
     def could_continue(self, earlier: "Piece", longest_gap: float) -> bool:
         gap, last, first = self.start - earlier.end, earlier.boxes[-1][2], self.boxes[0][2]
+        if gap <= 0:
+            takes_over = earlier.start < self.start and earlier.end < self.end
+            return takes_over and -gap <= DOUBLED_SECONDS and self._shared(earlier) >= DOUBLED_SHARE
         step = np.linalg.norm((first - last).reshape(2, 2).mean(0))
         height = max(first[3] - first[1], last[3] - last[1])
-        return bool(0 < gap <= longest_gap and step <= height * (0.5 + HEIGHTS_PER_SECOND * gap))
+        return bool(gap <= longest_gap and step <= height * (0.5 + HEIGHTS_PER_SECOND * gap))
 
     def completes(self, earlier: "Piece") -> bool:
         """Say whether this starts where someone who had only begun to show was last seen."""
-        boxes = np.stack([earlier.boxes[-1][2], self.boxes[0][2]])
-        shared = intersections(boxes[:1], boxes[1:]).item() / areas(boxes).min()
-        is_glimpse = earlier.weight < GLIMPSE_EVIDENCE
-        return is_glimpse and self.start - earlier.end <= GLIMPSE_SECONDS and shared >= 0.5
+        is_glimpse, gap = earlier.weight < GLIMPSE_EVIDENCE, self.start - earlier.end
+        return is_glimpse and 0 < gap <= GLIMPSE_SECONDS and self._shared(earlier) >= 0.5
+
+    def _shared(self, earlier: "Piece") -> float:
+        """Say how much of the smaller box lies in the other, where two pieces meet."""
+        own = next(box for box in self.boxes if box[0] >= earlier.end)
+        boxes = np.stack([earlier.boxes[-1][2], own[2]])
+        return float(intersections(boxes[:1], boxes[1:]).item() / areas(boxes).min())
 
     def as_sighting(self) -> Sighting:
         return Sighting(np.array(self.boxes, BOX), self.choice.crops)

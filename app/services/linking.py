@@ -180,6 +180,7 @@ def _crowd(site: Site, rows: Rows, encoder_id: int) -> Crowd:
         np.frombuffer(b"".join(blobs), HALF).reshape(len(rows), -1).astype(np.float32),
         np.array([row.camera_id for row in rows]),
         np.array([row.person_id for row in rows]),
+        np.array([row.end_seconds - row.start_seconds for row in rows], np.float32),
     )
 
 

@@ -64,6 +64,13 @@ def test_correcting_a_clock_links_and_unlinks(four):
     assert people(four) == [[1, 3], [2, 4]]
 
 
+def test_several_sightings_of_one_person_in_a_batch_still_find_their_other_camera(site):
+    add_recording(site, "door", [("ann", 0)])
+    views = [look("ann") + 1.1 * look("from behind", start) for start in range(5)]
+    add_recording(site, "yard", [(v / np.linalg.norm(v), 20 * n) for n, v in enumerate(views)])
+    assert people(site) == [[1, 2, 3, 4, 5, 6]]
+
+
 def test_a_cameras_colour_bias_neither_splits_people_nor_joins_strangers(site):
     names = [f"person {number}" for number in range(30)]
     for camera in ("door", "yard"):

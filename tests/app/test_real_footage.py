@@ -12,7 +12,7 @@ from tracker.video import VideoFile
 def test_a_crop_from_one_view_finds_its_person_in_the_other(shared, tmp_path):
     figures = scene.measure(shared / "footage" / "pets09", tmp_path)
     assert figures["rank1"] >= 90
-    assert figures["linked_idf1"] >= 70  # One long sighting, linked or not, moves it by five.
+    assert figures["linked_idf1"] >= 75
     assert figures["if_absent"]["strong"] <= 10
 
 

@@ -142,6 +142,20 @@ def test_two_tracks_that_swap_people_are_joined_up_again(models):
     assert ends == [(0, 5.4, 100, 330), (0, 5.4, 330, 100)]
 
 
+def test_a_second_box_that_takes_a_person_over_leaves_one_sighting(models):
+    class Scripted:
+        def update(self, seconds, detections, embed):
+            embed(list(range(len(detections))))
+            return {1: 0} if seconds < 2 else {1: 0, 2: 1} if seconds == 2 else {2: 0}
+
+    builder, pixels = SightingBuilder(models.encoder(), Scripted(), 2), next(media.walk("pale", 1))
+    for number in range(20):
+        boxes = people_at(60, 64) if number == 10 else people_at(60)
+        assert not builder.update(media.as_frame(number, number / 5, pixels), boxes)
+    [sighting] = builder.finish()
+    assert sighting.boxes["frame"].tolist() == list(range(20))
+
+
 def test_whole_lone_views_rate_best():
     detections = people_at(20, 200, 230, 540)
     detections.xyxy[2, 3] += 20
