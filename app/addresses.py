@@ -1,11 +1,18 @@
 """Addresses that the server, its pages and the command line must agree on."""
 
+import getpass
 import ipaddress
 
 CROP_PATH = "/sightings/{sighting_id}/crop.jpg"
 CLIP_PATH = "/sightings/{sighting_id}/clip.mp4"
 FOOTAGE_PATH = "/recordings/{recording_id}/{seconds}.mp4"
 EXPORT_PATH = "/exports/{export_id}.zip"
+WATCH_PATH = "/watches/{watch_id}/picture.jpg"
+LIVE_PATH = "/live.json"
+ALERTS_PATH = "/alerts.json"
+HANDLING_PATH = "/alerts/{first}/{last}/{state}"
+
+WEB_ACTOR = f"web:{getpass.getuser()}"
 
 
 def is_loopback(host: str | None) -> bool:

@@ -2,18 +2,29 @@
 
 import os
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import platformdirs
 import tzlocal
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsError
 
 from app.errors import UserError
 
 CHECKOUT_CONFIG = Path(__file__).parent.parent / "config.toml"
+MOST_MASKS = 50
+MASK_RULE = "a mask is left, top, right and bottom, as shares of the picture from 0 to 1"
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
@@ -42,6 +53,37 @@ class LinkingSettings(Section):
     window_hours: float = Field(default=12, ge=0, le=24 * 366)
 
 
+class RetentionSettings(Section):
+    video_hours: float = Field(default=24, gt=0, le=1e6)
+    sighting_days: float = Field(default=30, gt=0, le=1e5)
+    free_gigabytes: float = Field(default=5, ge=0.1)
+    import_days: float | None = Field(default=None, gt=0, le=1e5)
+
+
+class AlertSettings(Section):
+    notify: list[SecretStr] = []
+
+
+def is_area(mask: Sequence[float]) -> bool:
+    return len(mask) == 4 and 0 <= mask[0] < mask[2] <= 1 and 0 <= mask[1] < mask[3] <= 1
+
+
+class CameraSettings(Section):
+    name: str
+    url: SecretStr
+    user: str = ""
+    password: SecretStr = SecretStr("")
+    paused: bool | None = None
+    masks: list[list[float]] | None = Field(default=None, max_length=MOST_MASKS)
+
+    @field_validator("masks")
+    @classmethod
+    def _check_masks(cls, masks: list[list[float]] | None) -> list[list[float]] | None:
+        if not all(map(is_area, masks or ())):
+            raise ValueError(MASK_RULE)
+        return masks
+
+
 class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
     model_config = {"extra": "forbid", "frozen": True, "env_ignore_empty": True}
 
@@ -56,6 +98,16 @@ class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
     encoder: EncoderSettings = EncoderSettings()
     tracking: TrackingSettings = TrackingSettings()
     linking: LinkingSettings = LinkingSettings()
+    retention: RetentionSettings = RetentionSettings()
+    alerts: AlertSettings = AlertSettings()
+    cameras: list[CameraSettings] = []
+
+    @field_validator("cameras")
+    @classmethod
+    def _check_names(cls, cameras: list[CameraSettings]) -> list[CameraSettings]:
+        if len({camera.name.strip() for camera in cameras}) < len(cameras):
+            raise ValueError("two cameras have the same name")
+        return cameras
 
     @classmethod
     def settings_customise_sources(
@@ -89,7 +141,9 @@ def load_settings() -> Settings:
             where = variable if variable in os.environ else f"{path}: {'.'.join(keys)}"
             is_unknown = problem["type"] == "extra_forbidden"
             problems.append(f"{where}: {'No such setting' if is_unknown else problem['msg']}.")
-        raise UserError("\n".join(problems)) from error
+        raise UserError(
+            "\n".join(problems)
+        ) from None  # The error quotes values, and some are secret.
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -111,4 +165,8 @@ def _read(path: Path) -> dict[str, Any]:
         if isinstance(section, dict) and isinstance(model := section.get("model"), str):
             file = path.parent / Path(model).expanduser()
             section["model"] = str(file) if file.is_file() else model
+    for camera in cameras if isinstance(cameras := values.get("cameras"), list) else ():
+        if isinstance(camera, dict) and isinstance(url := camera.get("url"), str):
+            is_file = "://" not in url and (path.parent / url).exists()
+            camera["url"] = str(path.parent / url) if is_file else url
     return values

@@ -3,28 +3,66 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from reid.crops import Floats
 from reid.model_file import Thresholds
 
-LOOKALIKE_RANK, LOOKALIKE_LEAD = 10, 0.32
+RIVALS, RIVAL_SHARE, LEAD = slice(1, 10), 0.7, 0.40
+"""A strong match leads a share of what the next nine people score, by this much."""
 CROWD = 30
+FIRST_STRANGER, COMMON_LOOK_RIDGE = 5, 3.0
+PERSON_WEIGHT = 0.7
+PASSER_BY_RIDGE, DOUBT_OF_ONE_CROP = 1.0, 0.2
 REJECTION_WEIGHT = 1.0
 
 
-def strong_from(scores: Sequence[float], people: Sequence[int], thresholds: Thresholds) -> float:
-    """Return the least score of a strong match, given the best sightings first.
+def are_strong(
+    candidates: Floats, people: Sequence[int], query: Floats, thresholds: Thresholds
+) -> NDArray[np.bool_]:
+    """Say which of the best sightings, given in order, are strong matches.
 
     The more people were searched, and the more common the look, the better the best stranger
-    scores. So where there are ten people, a strong match must stand well clear of the tenth.
+    scores. So where there are ten people, a strong match must stand well clear of the others.
     """
-    places = np.sort(np.unique(people, return_index=True)[1])
-    if len(places) < LOOKALIKE_RANK:
-        return thresholds.strong
-    # Among a few people the tenth is no look-alike, so the lead alone would prove little.
-    is_crowd = len(places) >= CROWD
-    least = (thresholds.possible + thresholds.strong) / 2 if is_crowd else thresholds.strong
-    return max(least, scores[places[LOOKALIKE_RANK - 1]] + LOOKALIKE_LEAD)
+    plain = candidates @ query
+    _, firsts, person = np.unique(people, return_index=True, return_inverse=True)
+    if len(firsts) < RIVALS.stop:
+        return np.asarray(plain >= thresholds.strong)
+    strangers = candidates[np.sort(firsts)[FIRST_STRANGER:]]
+    vectors = _without_common_look(np.vstack([query, candidates]), strangers, COMMON_LOOK_RIDGE)
+    query, candidates = vectors[0], vectors[1:]
+    means = _unit((np.arange(len(firsts))[:, None] == person) @ candidates)
+    scores = (1 - PERSON_WEIGHT) * (candidates @ query) + PERSON_WEIGHT * (means @ query)[person]
+    best = np.full(len(firsts), -1.0)
+    np.maximum.at(best, person, scores)
+    bar = RIVAL_SHARE * -np.sort(-best)[RIVALS].mean() + LEAD
+    # Among a few people the rivals are no look-alikes, so the lead alone would prove little.
+    least = thresholds.possible if len(firsts) >= CROWD else thresholds.strong
+    return np.asarray((scores >= bar) & (plain >= least))
+
+
+def stands_out_by(
+    query: Floats, vector: Floats, crops: int, passers_by: Floats, thresholds: Thresholds
+) -> float:
+    """Score one sighting by what sets it apart from the others that its camera has seen."""
+    # Or the person sought would fade away by being seen often.
+    strangers = passers_by[passers_by @ query < (thresholds.possible + thresholds.strong) / 2]
+    repeats = (strangers @ strangers.T > thresholds.strong).sum(1)
+    own, sought = _without_common_look(
+        np.stack([vector, query]), strangers, PASSER_BY_RIDGE * repeats
+    )
+    return float(own @ sought) - DOUBT_OF_ONE_CROP / crops
+
+
+def _without_common_look(vectors: Floats, strangers: Floats, ridge: ArrayLike) -> Floats:
+    """Play down what strangers have too, which leaves what tells people apart."""
+    overlaps = strangers @ strangers.T + np.eye(len(strangers)) * np.asarray(ridge)
+    return _unit(vectors - np.linalg.solve(overlaps, strangers @ vectors.T).T @ strangers)
+
+
+def _unit(vectors: NDArray[np.floating]) -> Floats:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
 
 
 def refined(candidates: Floats, query: Floats, rejected: Floats) -> Floats:

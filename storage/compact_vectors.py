@@ -45,6 +45,14 @@ class CompactVectors:
         self._signs, self._bytes, self._steps = arrays["signs"], arrays["bytes"], arrays["steps"]
         self._count = len(self._steps)
 
+    def only(self, kept: NDArray[np.bool_]) -> "CompactVectors":
+        signs, levels, steps = self.arrays().values()
+        copy = CompactVectors()
+        copy.restore(
+            {"signs": signs.compress(kept, 1), "bytes": levels[kept], "steps": steps[kept]}
+        )
+        return copy
+
     def append(self, vectors: NDArray[np.floating]) -> None:
         signs, levels, steps = _encode(vectors)
         start, end = self._count, self._count + len(vectors)

@@ -18,7 +18,8 @@ BUSY_TIMEOUT_SECONDS = 60
 class Database:
     def __init__(self, url: str | URL, migration_lock: Path) -> None:
         try:
-            self.engine = create_engine(url)
+            # Errors would otherwise quote their values, and a camera's address holds its password.
+            self.engine = create_engine(url, hide_parameters=True, max_overflow=-1)
             if self.engine.dialect.name == "sqlite":
                 event.listen(self.engine, "connect", _configure_sqlite)
                 event.listen(self.engine, "begin", _begin_sqlite)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import JSON, Enum, ForeignKey, Index, MetaData
+from sqlalchemy import JSON, Enum, ForeignKey, Index, MetaData, UniqueConstraint, case, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, mapped_column, relationship
 
 from storage.columns import HalfVector, UtcTime, Vector, now
@@ -30,6 +30,20 @@ class StartSource(StrEnum):
     file_name = "file_name"
     metadata = "metadata"
     operator = "operator"
+    live = "live"
+    """This computer's clock, as the video arrived."""
+
+
+class Sensitivity(StrEnum):
+    low = "low"
+    normal = "normal"
+    high = "high"
+
+
+class AlertState(StrEnum):
+    new = "new"
+    acknowledged = "acknowledged"
+    dismissed = "dismissed"
 
 
 class Base(DeclarativeBase):
@@ -64,6 +78,8 @@ class Encoder(Base):
     """Rises each time that re-embedding starts over, so that caches notice."""
     reembedded_through: Mapped[int] = mapped_column(default=0)
     """The last sighting that re-embedding with this encoder has reached."""
+    deletions: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Rises each time that retention deletes sightings, so that caches notice."""
 
 
 class Camera(Base):
@@ -111,9 +127,14 @@ class Recording(Base):
     camera_id: Mapped[int] = mapped_column(ForeignKey("cameras.id"), index=True)
     file_name: Mapped[str]
     media_key: Mapped[str]
+    """Of a live recording, the folder of its segments."""
     sha256: Mapped[str] = mapped_column(unique=True)
+    """A live recording's is random. Its segments have true ones."""
     media_stamp: Mapped[str]
-    """Shows, without hashing it again, whether the file has been replaced."""
+    """Shows, without hashing it again, whether the file has been replaced.
+
+    A live recording has the claim that it was made under.
+    """
     started_at: Mapped[datetime | None]
     """By the camera's own clock."""
     start_source: Mapped[StartSource]
@@ -131,16 +152,78 @@ class Recording(Base):
     """The camera's clock offset was worked out from that moment."""
     gaps: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
     """The first and last second of each stretch that has no pictures."""
+    geometry: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
+    """A live recording's height, width and quarter turns, which its boxes refer to."""
+    is_masked: Mapped[bool] = mapped_column(default=False, server_default=false())
+    thinned_seconds: Mapped[float] = mapped_column(default=0, server_default="0")
+    """Up to here, retention has deleted the segments that show nobody."""
 
     camera: Mapped[Camera] = relationship(lazy="joined")
+
+    @property
+    def is_live(self) -> bool:
+        return self.start_source == StartSource.live
 
     def time_at(self, seconds: float) -> datetime | None:
         """Return the true time at an offset, in the camera's zone, if the start is known."""
         if self.started_at is None:
             return None
-        elapsed = seconds * self.time_scale + self.camera.clock_offset_seconds
+        offset = 0 if self.is_live else self.camera.clock_offset_seconds
+        elapsed = seconds * self.time_scale + offset
         moment = self.started_at.astimezone(UTC) + timedelta(seconds=elapsed)
         return moment.astimezone(ZoneInfo(self.camera.time_zone))
+
+
+IS_LIVE = Recording.start_source == StartSource.live
+CLOCK_OFFSET = case((IS_LIVE, 0), else_=Camera.clock_offset_seconds)
+"""A camera's clock plays no part in the times of its live recordings."""
+
+
+class Segment(Base):
+    """A few seconds of a live recording, as the camera sent them."""
+
+    __tablename__ = "segments"
+
+    recording_id: Mapped[int] = mapped_column(ForeignKey("recordings.id"), primary_key=True)
+    start_seconds: Mapped[float] = mapped_column(primary_key=True)
+    end_seconds: Mapped[float]
+    media_key: Mapped[str]
+    sha256: Mapped[str | None]
+    """None while it is being written."""
+
+
+class Feed(Base):
+    """A camera's live stream: how it is set up, and what its worker last said of it."""
+
+    __tablename__ = "feeds"
+
+    camera_id: Mapped[int] = _owned_by("cameras", primary_key=True)
+    address: Mapped[str]
+    """With its password."""
+    masks: Mapped[list[list[float]]] = mapped_column(JSON, default=list)
+    is_paused: Mapped[bool] = mapped_column(default=False)
+    is_from_config: Mapped[bool] = mapped_column(default=False)
+
+    claim: Mapped[str | None]
+    heartbeat_at: Mapped[datetime | None]
+    picture_at: Mapped[datetime | None]
+    """The time of the latest frame that was analysed."""
+    analysed_rate: Mapped[float] = mapped_column(default=0)
+    wanted_rate: Mapped[float] = mapped_column(default=0)
+    delay_seconds: Mapped[float] = mapped_column(default=0)
+    recording_problem: Mapped[str | None]
+
+    camera: Mapped[Camera] = relationship(lazy="joined")
+
+
+class Outage(Base):
+    __tablename__ = "outages"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    camera_id: Mapped[int] = _owned_by("cameras", index=True)
+    started_at: Mapped[datetime]
+    ended_at: Mapped[datetime | None] = mapped_column(index=True)
+    cause: Mapped[str]
 
 
 class Person(Base):
@@ -174,6 +257,8 @@ class Sighting(Base):
     lower_colours: Mapped[int | None]
     """A bit for each colour of the clothes, or None if they cannot be told."""
     is_monochrome: Mapped[bool] = mapped_column(default=False)
+    is_open: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """The person is still before a live camera, so its end, crops and vector will change."""
 
     recording: Mapped[Recording] = relationship()
     crops: Mapped[list["Crop"]] = relationship(order_by="Crop.quality.desc()", passive_deletes=True)
@@ -250,6 +335,65 @@ class Verdict(Base):
     is_subject: Mapped[bool]
     confirms: Mapped[bool | None]
     """Whether this marks the sighting as confirmed, takes that mark away, or leaves it."""
+
+
+class Watch(Base):
+    __tablename__ = "watches"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    reason: Mapped[str]
+    sensitivity: Mapped[Sensitivity]
+    vector: Mapped[Vector] = mapped_column(HalfVector)
+    encoder_id: Mapped[int] = mapped_column(ForeignKey("encoders.id"))
+    picture_keys: Mapped[list[str]] = mapped_column(JSON)
+    """What its vector is made from again, if the encoder changes."""
+    ends_at: Mapped[datetime] = mapped_column(index=True)
+    actor: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Alert(Base):
+    __tablename__ = "alerts"
+    __table_args__ = (UniqueConstraint("sighting_id", "watch_id"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    watch_id: Mapped[int] = _owned_by("watches", index=True)
+    sighting_id: Mapped[int] = _owned_by("sightings")
+    score: Mapped[float]
+    seen_at: Mapped[datetime]
+    raised_at: Mapped[datetime] = mapped_column(default=now)
+    state: Mapped[AlertState] = mapped_column(default=AlertState.new, index=True)
+    handled_by: Mapped[str | None]
+    handled_at: Mapped[datetime | None]
+    is_queued: Mapped[bool] = mapped_column(default=True, index=True)
+    """It has yet to reach some address in the settings."""
+
+    watch: Mapped[Watch] = relationship(lazy="joined")
+    sighting: Mapped[Sighting] = relationship()
+
+
+class Delivery(Base):
+    """The attempts to send an alert to one address."""
+
+    __tablename__ = "deliveries"
+
+    alert_id: Mapped[int] = _owned_by("alerts", primary_key=True)
+    target: Mapped[str] = mapped_column(primary_key=True)
+    """A hash, because addresses hold secrets."""
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime | None]
+    """None once it has been sent."""
+
+
+class Discard(Base):
+    """Media whose rows are gone. Listing it first means that no crash can leave it behind."""
+
+    __tablename__ = "discards"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    media_key: Mapped[str]
 
 
 class Case(Base):

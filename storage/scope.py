@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sqlalchemy import String, and_, cast, func, or_, select
 from sqlalchemy.orm import Session
 
-from storage.schema import Camera, Recording
+from storage.schema import CLOCK_OFFSET, Camera, Recording, Sighting
 
 _OUTSIDE, _INSIDE, _ACROSS = range(3)
 
@@ -21,6 +21,17 @@ class Scope:
     cameras: Sequence[str] = ()
     after: datetime | None = None
     before: datetime | None = None
+    needs_time: bool = False
+    """Leave those recordings out instead."""
+
+    def holds(self, sighting: Sighting) -> bool:
+        """Apply the filters to one sighting."""
+        if self.cameras and sighting.recording.camera.name not in self.cameras:
+            return False
+        start, end = sighting.starts_at, sighting.ends_at
+        is_early = self.after and end is not None and end < self.after.timestamp()
+        is_late = self.before and start is not None and start > self.before.timestamp()
+        return not (is_early or is_late)
 
 
 @dataclass(frozen=True)
@@ -36,12 +47,13 @@ class Spans:
 
 def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
     """Clocks are read afresh each time, so that correcting one leaves no cache stale."""
-    if not (scope.cameras or scope.after or scope.before):
+    if not (scope.cameras or scope.after or scope.before or scope.needs_time):
         return np.ones(len(spans.recordings), bool)
     cameras = [Camera.name.in_(scope.cameras)] if scope.cameras else []
     offset, start = Camera.clock_offset_seconds, Recording.started_at
     least, most = session.execute(select(func.min(offset), func.max(offset)).where(*cameras)).one()
-    earliest, latest = timedelta(seconds=least or 0), timedelta(seconds=most or 0)
+    # Live recordings have no offset.
+    earliest, latest = timedelta(seconds=min(least or 0, 0)), timedelta(seconds=max(most or 0, 0))
     is_timed = scope.after or scope.before
     slowest = session.scalar(select(func.max(Recording.time_scale))) if is_timed else 1
     length = timedelta(seconds=spans.latest_end * (slowest or 1))
@@ -55,6 +67,7 @@ def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
         touching.append(start <= scope.before.astimezone(UTC) - earliest)
         within.append(start <= scope.before.astimezone(UTC) - latest - length)
     known = select(Recording.id).join(Camera).where(Recording.id <= spans.last_recording, *cameras)
+    known = known.where(start.is_not(None)) if scope.needs_time else known
     states = np.full(spans.last_recording + 1, _OUTSIDE, np.uint8)
     whole = known.where(or_(start.is_(None), and_(True, *within)))
     # One string is several times quicker to fetch than thousands of rows.
@@ -62,7 +75,7 @@ def in_scope(session: Session, spans: Spans, scope: Scope) -> NDArray[np.bool_]:
     states[np.fromstring(session.scalar(listed) or "", np.intp, sep=" ")] = _INSIDE
     origins, scales = np.zeros((2, len(states)))
     if within:
-        edges = known.add_columns(start, offset, Recording.time_scale).where(
+        edges = known.add_columns(start, CLOCK_OFFSET, Recording.time_scale).where(
             *touching, ~and_(*within)
         )
         for recording, started_at, clock_offset, scale in session.execute(edges):

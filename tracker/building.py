@@ -1,7 +1,7 @@
 """From one camera's detections to its sightings."""
 
 from collections import deque
-from itertools import pairwise
+from itertools import count, pairwise
 from statistics import fmean
 
 import numpy as np
@@ -53,6 +53,7 @@ class SightingBuilder:
         self._ended: list[Piece] = []
         self._times: deque[float] = deque(maxlen=FRAMES_TIMED)
         self._vectors: _FrameVectors | None = None
+        self._keys = count(1)
 
     def update(self, frame: Frame, detections: Detections) -> list[Sighting]:
         """Where nothing has moved, pass the same detections again."""
@@ -96,25 +97,65 @@ class SightingBuilder:
         self._tracks.clear()
         return self._sightings(self._settle(np.inf))
 
+    def unfinished(self) -> list[Piece]:
+        """Give a key to each piece that is long enough, and return those that have not ended.
+
+        Operators may use a reported sighting at once, so two of those are never joined.
+        """
+        usual = self._usual_interval()
+        for piece in self._pieces():
+            if piece.key is None and len(piece.boxes) * usual >= MIN_SEEN_SECONDS:
+                self._take_up(piece)
+                piece.key = piece.key or next(self._keys)
+        return [piece for piece in self._pieces() if piece.key]
+
+    def in_view(self) -> list[tuple[int | None, Floats]]:
+        """Return the latest frame's boxes, with their pieces' keys."""
+        pieces = (track.newest for track in self._tracks.values())
+        return [(p.key, p.boxes[-1][2]) for p in pieces if p.end == self._times[-1]]
+
+    def _pieces(self) -> list[Piece]:
+        return [*self._ended, *(track.piece for track in self._tracks.values())]
+
+    def _take_up(self, piece: Piece) -> None:
+        """Join a piece to the likest one that it follows, without waiting for that to settle."""
+        hidden = {t.piece: id_ for id_, t in self._tracks.items() if t.newest is t.piece}
+        earlier = [
+            other
+            for other in (*self._ended, *hidden)
+            if other.end < self._times[-1] and self._continues(piece, other)
+        ]
+        if piece in self._pieces() and earlier:
+            piece.absorb(likest := max(earlier, key=lambda other: float(other.look @ piece.look)))
+            if likest in hidden:
+                del self._tracks[hidden[likest]]
+            else:
+                self._ended.remove(likest)
+
     def _settle(self, ended_by: float) -> list[Piece]:
         """Join each piece that is due to the likest one that follows it, or else return it."""
         done = []
         for piece in sorted((p for p in self._ended if p.end <= ended_by), key=lambda p: p.end):
             self._ended.remove(piece)
-            others = [*self._ended, *(track.piece for track in self._tracks.values())]
-            later = [other for other in others if other.could_continue(piece, self._memory_seconds)]
-            likest = max(later, key=lambda other: float(other.look @ piece.look), default=None)
-            if likest and (
-                likest.look @ piece.look >= self._thresholds.strong or likest.completes(piece)
-            ):
-                likest.absorb(piece)
+            if later := [other for other in self._pieces() if self._continues(other, piece)]:
+                max(later, key=lambda other: float(other.look @ piece.look)).absorb(piece)
             else:
                 done.append(piece)
         return done
 
+    def _continues(self, later: Piece, earlier: Piece) -> bool:
+        if (later.key and earlier.key) or not later.could_continue(earlier, self._memory_seconds):
+            return False
+        return bool(later.look @ earlier.look >= self._thresholds.strong) or later.completes(
+            earlier
+        )
+
     def _sightings(self, pieces: list[Piece]) -> list[Sighting]:
+        usual = self._usual_interval()
+        return [
+            p.as_sighting() for p in pieces if p.key or len(p.boxes) * usual >= MIN_SEEN_SECONDS
+        ]
+
+    def _usual_interval(self) -> float:
         intervals = sorted(later - earlier for earlier, later in pairwise(self._times))
-        usual = fmean(
-            intervals[:-1] or intervals or [0]
-        )  # The longest may be a gap in the footage.
-        return [p.as_sighting() for p in pieces if len(p.boxes) * usual >= MIN_SEEN_SECONDS]
+        return fmean(intervals[:-1] or intervals or [0])  # The longest may be a gap in the footage.

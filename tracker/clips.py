@@ -15,7 +15,7 @@ from av.video.reformatter import Colorspace, VideoReformatter
 from reid.crops import Pixels, resize
 from tracker.frames import Frame, sample
 from tracker.sightings import Boxes, interpolate
-from tracker.video import UnreadableVideo, VideoFile
+from tracker.video import UnreadableVideo, Video
 
 MARGIN_SECONDS = 1.0
 LONGEST_SECONDS = 30.0
@@ -42,7 +42,7 @@ HANDOVER = Quality(1920, 30, {"preset": "veryfast", "crf": "20"})
 
 @dataclass(frozen=True)
 class Clip:
-    video: VideoFile
+    video: Video
     seek_table: bytes | None
     span: tuple[float, float]
     time_scale: float = 1

@@ -99,11 +99,14 @@ def _to_rgb(colour_space: int, is_full_range: bool) -> Floats:
     return np.column_stack([matrix, offsets]).astype(np.float32)
 
 
+def slot_of(seconds: float, per_second: float) -> int:
+    return int(seconds * per_second + 1e-3)
+
+
 def sample(frames: Iterator[Frame], per_second: float) -> Iterator[Frame]:
     """Yield the first frame of each time slot."""
     last_slot = -1
     for frame in frames:
-        slot = int(frame.seconds * per_second + 1e-3)
-        if slot > last_slot:
+        if (slot := slot_of(frame.seconds, per_second)) > last_slot:
             last_slot = slot
             yield frame

@@ -8,6 +8,7 @@ import numpy as np
 from reid.crops import Pixels
 from tracker.detection.detector import Detector
 from tracker.frames import Frame
+from tracker.masks import Masks, blank
 from tracker.mosaic import CELL_PIXELS, Cells, Mosaic, grown
 
 CHANGE_LEVELS, FAINT_LEVELS = 16, 6
@@ -27,8 +28,8 @@ class Changes:
 class MotionGate:
     """Cells average noise away. Each counts alone, so a distant person matters as much as any."""
 
-    def __init__(self, detector: Detector, frames_per_second: float) -> None:
-        self._detector = detector
+    def __init__(self, detector: Detector, frames_per_second: float, masks: Masks = ()) -> None:
+        self._detector, self._masks = detector, masks
         # Being half a frame early keeps uneven timestamps from stretching a gap.
         self._slack = 0.5 / frames_per_second
         self._whole_at = -np.inf
@@ -37,6 +38,7 @@ class MotionGate:
     def changes(self, frame: Frame) -> Changes:
         height, width = self._detector.input_size(*frame.size)
         cells = frame.pixels((height // CELL_PIXELS, width // CELL_PIXELS))
+        blank(self._masks, cells)
         changed = _differing(
             cells, self._reference if self._reference.size else cells, CHANGE_LEVELS
         )

@@ -25,6 +25,8 @@ class Piece:
     boxes: list[tuple[float, int, Floats]] = field(default_factory=list)
     choice: CropChoice = field(default_factory=CropChoice)
     weight: float = 0
+    key: int | None = None
+    """Given once it has been reported."""
     _total: Floats | None = None
 
     @property
@@ -52,6 +54,7 @@ class Piece:
         self.add_boxes(other)
         self.add_look(other.look, other.weight)
         self.choice.absorb(other.choice)
+        self.key = self.key or other.key
 
     def could_continue(self, earlier: "Piece", longest_gap: float) -> bool:
         gap, last, first = self.start - earlier.end, earlier.boxes[-1][2], self.boxes[0][2]
@@ -74,7 +77,7 @@ class Piece:
         return float(intersections(boxes[:1], boxes[1:]).item() / areas(boxes).min())
 
     def as_sighting(self) -> Sighting:
-        return Sighting(np.array(self.boxes, BOX), self.choice.crops)
+        return Sighting(np.array(self.boxes, BOX), self.choice.crops, self.key)
 
 
 class Track:

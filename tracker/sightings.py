@@ -21,6 +21,8 @@ class Sighting:
     boxes: Boxes
     crops: list[Crop]
     """Best first."""
+    key: int | None = None
+    """Shared by all versions of a sighting that was reported before it ended."""
 
     @property
     def start(self) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 from av.container import OutputContainer
 
-from tracker.video import FALLBACK_RATE, Packet, UnreadableVideo, VideoFile
+from tracker.video import FALLBACK_RATE, Packet, UnreadableVideo, Video
 
 CONTAINERS = {
     "avi": ("avi", ".avi"),
@@ -28,7 +28,7 @@ RAW_SUFFIXES = {
 
 
 def copy_stream(
-    video: VideoFile, seek_table: bytes | None, span: tuple[float, float], stem: Path
+    video: Video, seek_table: bytes | None, span: tuple[float, float], stem: Path
 ) -> tuple[Path, float]:
     """Copy from a keyframe before the span. Return the file, and the second that it starts at."""
     with closing(video.packets_from(span[0], seek_table)) as timed:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Protocol, TypeAlias
 
 import av
 import numpy as np
@@ -35,6 +35,18 @@ class UnreadableVideo(Exception):
     """The message gives the cause, to follow the file's name."""
 
 
+class Video(Protocol):
+    """What clips and copies are made from: a file, or the segments of a live recording."""
+
+    format: str
+
+    def frames_from(self, seconds: float, seek_table: bytes | None, /) -> Iterator[Frame]: ...
+
+    def packets_from(
+        self, seconds: float, seek_table: bytes | None, /
+    ) -> Generator[tuple[float, Packet]]: ...
+
+
 class VideoFile:
     """Opening checks that one picture decodes. Frames are shown at the size of that picture."""
 
@@ -48,25 +60,26 @@ class VideoFile:
         self._restarted = False
         self._decoded_packets: list[Packet] | None = None
         self._keyframes: list[tuple[int, float]] = []
-        with self._opened() as (container, stream):
+        with self.opened() as (container, stream):
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableVideo("its picture is larger than 8K (8192 x 4320)")
-            self._frame_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
+            self.frame_seconds = float(1 / (stream.guessed_rate or FALLBACK_RATE))
             self._is_raw = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
             self.format, self._is_avi = container.format.name, container.format.name == "avi"
+            self.is_stamped = not (self._is_raw or self._is_avi)
             self._stated_seconds = None if self._is_raw else _stated_seconds(container, stream)
             self.created_at = _creation_time(container)
             packets = container.demux(stream)
             head = [] if self._stated_seconds else list(islice(_readable(packets), PACKETS_SAMPLED))
             bytes_each = max(1, sum(packet.size for packet in head)) / max(1, len(head))
-            estimate = _size(self._file) / bytes_each * self._frame_seconds
+            estimate = _size(self._file) / bytes_each * self.frame_seconds
             self.expected_seconds = self._stated_seconds or estimate
             """The length that the file states, or else an estimate from its size."""
             first = next(self._pictures(stream, chain(head, packets)), None)
             if first is None:
                 raise UnreadableVideo("none of its pictures can be decoded")
-            self._geometry = Geometry.of(first, stream.sample_aspect_ratio)
-        self.height, self.width = self._geometry.size
+            self.geometry = Geometry.of(first, stream.sample_aspect_ratio)
+        self.height, self.width = self.geometry.size
 
     def frames(self) -> Iterator[Frame]:
         """Yield all that decodes. Afterwards, `losses` and `seek_table` are known."""
@@ -75,13 +88,13 @@ class VideoFile:
 
         def noted(packets: Packets) -> Packets:
             for place, packet in enumerate(packets):
-                if packet.size and (self._is_raw or self._is_avi):
+                if packet.size and not self.is_stamped:
                     packet.pts = place  # The decoder passes this on to the packet's picture.
                 if packet.is_keyframe:
                     places[packet.pts] = place
                 yield packet
 
-        with self._opened() as (container, stream):
+        with self.opened() as (container, stream):
             clock = self._clock(stream)
             for frame in self._timed(stream, noted(container.demux(stream)), clock):
                 place = places.pop(frame.picture.pts, None)
@@ -96,21 +109,21 @@ class VideoFile:
 
     def seek_table(self) -> bytes | None:
         """List the keyframes, if timestamps alone cannot find a time in this file again."""
-        if self._is_raw or self._is_avi or self._restarted:
+        if self._restarted or not self.is_stamped:
             return np.array(self._keyframes, KEYFRAME).tobytes()
         return None
 
     def frames_from(self, seconds: float, seek_table: bytes | None) -> Iterator[Frame]:
         """Yield from a keyframe at or before a time. Only the frames' times are meaningful."""
-        with self._opened() as (container, stream):
+        with self.opened() as (container, stream):
             keyframes = np.frombuffer(seek_table or b"", KEYFRAME)
             if len(earlier := keyframes[keyframes["seconds"] <= seconds]) > 1:
                 place, start = earlier[-1].tolist()
                 packets = islice(container.demux(stream), place, None)
-                yield from self._timed(stream, packets, Clock(self._frame_seconds, None, start))
+                yield from self._timed(stream, packets, Clock(self.frame_seconds, None, start))
                 return
             # Containers without an index land near the target, and sometimes past it.
-            margin, can_seek = 0.0, seek_table is None and not (self._is_raw or self._is_avi)
+            margin, can_seek = 0.0, seek_table is None and self.is_stamped
             while can_seek and margin < seconds:
                 target = int((seconds - margin) / (stream.time_base or 1))
                 try:
@@ -136,14 +149,14 @@ class VideoFile:
 
     def losses(self) -> str | None:
         stated = self._stated_seconds or 0
-        if self.seconds_read < stated - LENGTH_TOLERANCE_SECONDS - self._frame_seconds:
+        if self.seconds_read < stated - LENGTH_TOLERANCE_SECONDS - self.frame_seconds:
             return f"it ends after {self.seconds_read:.1f} s of the {stated:.1f} s that it states"
         if self.damaged_at is not None:
             return f"some pictures are damaged or missing, first at {self.damaged_at:.1f} s"
         return None
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    def opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         try:
             container = av.open(
                 _source(self._file),
@@ -187,7 +200,7 @@ class VideoFile:
 
     def _clock(self, stream: av.VideoStream) -> Clock:
         origin = float((stream.start_time or 0) * (stream.time_base or 1))
-        return Clock(self._frame_seconds, None if self._is_avi else origin)
+        return Clock(self.frame_seconds, None if self._is_avi else origin)
 
     def _timed(self, stream: av.VideoStream, packets: Packets, clock: Clock) -> Iterator[Frame]:
         tick = stream.time_base or 1
@@ -195,7 +208,7 @@ class VideoFile:
             # AVI stores only decoding times, and FFmpeg's guess at the others is out of order.
             stamp = None if self._is_raw else picture.dts if self._is_avi else picture.pts
             seconds = clock.read(None if stamp is None else float(stamp * tick))
-            yield Frame(number, seconds, picture, self._geometry)
+            yield Frame(number, seconds, picture, self.geometry)
 
     def _note_damage(self) -> None:
         if self.damaged_at is None:

@@ -8,16 +8,19 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from app.addresses import CLIP_PATH, CROP_PATH, EXPORT_PATH, FOOTAGE_PATH
+from app.addresses import CLIP_PATH, CROP_PATH, EXPORT_PATH, FOOTAGE_PATH, WATCH_PATH
 from app.errors import UserError
-from app.services import evidence, exporting
+from app.services import evidence, exporting, watches
 from app.services.site import Site
 from tracker.clips import Clip, stream_clip
 
 
 def media_routes(site: Site) -> list[Route]:
     def crop(sighting_id: int) -> Response:
-        return FileResponse(evidence.best_crop(site, sighting_id))
+        return Response(evidence.best_crop(site, sighting_id), media_type="image/jpeg")
+
+    def watch(watch_id: int) -> Response:
+        return Response(watches.picture(site, watch_id), media_type="image/jpeg")
 
     def clip(sighting_id: int) -> Response:
         return _streamed(evidence.sighting_clip(site, sighting_id))
@@ -31,6 +34,7 @@ def media_routes(site: Site) -> list[Route]:
 
     return [
         _route(CROP_PATH, crop),
+        _route(WATCH_PATH, watch),
         _route(CLIP_PATH, clip),
         _route(FOOTAGE_PATH, footage),
         _route(EXPORT_PATH, export),

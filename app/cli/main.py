@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import cameras, cases, footage, models, search, system
+from app.cli import cameras, cases, footage, models, search, system, watches
 from app.cli.terminal import say
 from app.errors import EXPECTED
 
@@ -17,8 +17,10 @@ cli = typer.Typer(
 )
 for command in (
     system.serve,
+    system.worker,
     footage.index,
     search.search,
+    watches.alerts,
     cases.export_case,
     cases.verify,
     footage.export_mot,
@@ -29,6 +31,7 @@ for command in (
 ):
     cli.command()(command)
 cli.add_typer(cameras.camera)
+cli.add_typer(watches.watch)
 
 
 def main() -> None:

@@ -55,7 +55,7 @@ def search(
         ):
             name = ", ".join(map(str, query))
             try:
-                crops = [_person_in(site, photo) for photo in query]
+                crops = [person_in(site, photo) for photo in query]
             except UnreadablePhoto as error:
                 say(str(error))
                 any_unreadable = True
@@ -67,13 +67,21 @@ def search(
                 site, sought, scope, top=top, include_weak=include_weak, actor=actor()
             )
             doubts = searching.cautions(sought, matches)
+            last = searching.last_seen(site, sought, matches)
             if as_json:
                 found = {"query": name, "matches": [asdict(match) for match in matches]}
-                print_json(found | {"cautions": doubts, "coverage": lanes})
+                print_json(
+                    found
+                    | {
+                        "cautions": doubts,
+                        "coverage": lanes,
+                        "last_seen": last and asdict(last.seen),
+                    }
+                )
             else:
                 _print_table(name, matches)
-                for doubt in doubts:
-                    results.print(doubt, soft_wrap=True)
+                for line in [last.describe(), *doubts] if last else doubts:
+                    results.print(line, soft_wrap=True)
     if lanes and not as_json:
         results.print(covered.summary(zone), soft_wrap=True)
         for name, text in lanes.items():
@@ -81,7 +89,7 @@ def search(
     raise typer.Exit(any_unreadable)
 
 
-def _person_in(site: "Site", path: Path) -> "Pixels":
+def person_in(site: "Site", path: Path) -> "Pixels":
     from app.services.query_photos import people_in
     from reid.photos import read_photo
 

@@ -1,4 +1,4 @@
-"""`crosscam serve` and `crosscam doctor`."""
+"""`crosscam serve`, `crosscam worker` and `crosscam doctor`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +26,13 @@ def serve(
 
     options = [f"--server.address={host}", f"--server.port={port}", "--server.headless=true"]
     streamlit(["run", str(MAIN), *options], prog_name="streamlit")
+
+
+def worker() -> None:
+    """Run the live cameras and the jobs, without the web app."""
+    from app.worker.loop import work_for_ever
+
+    work_for_ever(open_site())
 
 
 def doctor() -> None:

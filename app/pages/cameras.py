@@ -1,14 +1,16 @@
-"""The Cameras page: each camera's name, clock, place, and distance from the others."""
+"""The Cameras page: each camera's name, stream, clock, place, and distance from the others."""
 
 from collections.abc import Sequence
+from functools import partial
 from html import escape
 
 import streamlit as st
 
 from app.pages.clocks import show_clock
 from app.pages.photos import MAX_PHOTO_MEGABYTES
-from app.pages.widgets import ACTOR, changing, has_cameras, panel
-from app.services import cameras, floor_plan
+from app.pages.streams import offer_adding, show_stream
+from app.pages.widgets import ACTOR, changing, panel
+from app.services import cameras, feed_states, floor_plan
 from app.services.site import Site
 from app.services.wording import duration
 from reid.photos import read_photo
@@ -18,7 +20,10 @@ from storage.schema import Camera
 def show_cameras(site: Site) -> None:
     st.header("Cameras")
     by_id = {camera.id: camera for camera in cameras.all_cameras(site)}
-    if not has_cameras(by_id):
+    added = st.session_state.get("streams_added", 0)
+    with st.expander("Add a live camera, or change one's address", not by_id, key=f"adding{added}"):
+        offer_adding(site)
+    if not by_id:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = st.selectbox(
@@ -31,16 +36,19 @@ def show_cameras(site: Site) -> None:
                 with changing():
                     cameras.rename(site, camera.id, name, ACTOR)
     others = [other for other in by_id.values() if other is not camera]
-    clock, plan, travel = st.tabs(
-        ["Clock", "Floor plan", "Travel times"], key="part", on_change="rerun"
-    )
-    with clock if clock.open else plan if plan.open else travel:
-        if clock.open:
-            show_clock(site, camera, others)
-        elif plan.open:
-            _show_plan(site, camera)
-        else:
-            _show_travel_times(site, camera, others)
+    parts = {
+        "Clock": partial(show_clock, site, camera, others),
+        "Floor plan": partial(_show_plan, site, camera),
+        "Travel times": partial(_show_travel_times, site, camera, others),
+    }
+    for feed in feed_states.states(site):
+        if feed.camera_id == camera.id:
+            parts = {"Live stream": partial(show_stream, site, feed)} | parts
+    tabs = st.tabs(list(parts), key=f"part{len(parts)}", on_change="rerun")
+    for tab, show in zip(tabs, parts.values(), strict=True):
+        if tab.open:
+            with tab:
+                show()
 
 
 def _show_plan(site: Site, camera: Camera) -> None:

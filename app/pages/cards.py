@@ -22,11 +22,13 @@ LABELS = {
     "note": "Edit note",
     "remove": "Remove",
     "search": "Search",
+    "watch": "Watch",
     "route": "Route",
     "save": "Save",
 }
 HINTS = {
     "search": "Search for this person",
+    "watch": "Raise an alert when a live camera sees this person",
     "route": "Follow this person across cameras",
     "save": "Save to a case",
 }
@@ -78,7 +80,7 @@ def show_cards(site: Site, cards: Iterable[str], key: str) -> Click | None:
 
 def handled(site: Site, click: Click | None) -> Click | None:
     match click:
-        case Click("compare" | "save"):
+        case Click("compare" | "save" | "watch"):
             st.session_state["dialog"] = click.action, [click.id]
         case Click("route"):
             go("route", sighting=click.id)

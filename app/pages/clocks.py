@@ -19,9 +19,11 @@ DONE = "The times are corrected, and links between people follow them."
 
 
 def show_clock(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
-    recordings = {each.id: each for each in cameras.recordings_of(site, camera.name)}
+    recordings = {
+        each.id: each for each in cameras.recordings_of(site, camera.name) if not each.is_live
+    }
     if not recordings:
-        notice("info", "This camera has no recordings.")
+        notice("info", "This camera has no imported files. Live video is timed by this computer.")
         return
     picture, forms = st.columns([1.3, 1], gap="large")
     with picture:

@@ -1,16 +1,19 @@
 """What a card opens."""
 
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
 from app.errors import UserError
-from app.pages.cards import caption
-from app.pages.widgets import ACTOR, notice, showing_errors
-from app.services import cases, evidence
+from app.pages.cards import caption, crop_html, handled
+from app.pages.watches import offer_watching
+from app.pages.widgets import ACTOR, Click, notice, showing_errors
+from app.services import cases, evidence, watches
 from app.services.pictures import data_url, sized
 from app.services.sightings import Seen, look_up
 from app.services.site import Site
 from app.services.wording import count_of
-from reid.photos import read_photo
 
 COMPARED_HEIGHT = 384
 
@@ -22,6 +25,12 @@ def show_dialog(site: Site) -> None:
             _compare(site, sighting_id)
         case "save", sighting_ids:
             _save(site, sighting_ids)
+        case "pick", [sighting_id]:
+            _pick(site, sighting_id)
+        case "watch", [sighting_id]:
+            _watch(partial(watches.from_person, site, sighting_id))
+        case "watch-search", [search_id, photo]:
+            _watch(partial(watches.from_search, site, search_id, photo))
         case "note", [case_id, sighting_id, note]:
             _edit_note(site, case_id, sighting_id, note)
 
@@ -37,10 +46,10 @@ def _compare(site: Site, sighting_id: int) -> None:
     with showing_errors():
         sought = st.session_state.get("sought")
         if isinstance(sought, int):
-            sought = read_photo(evidence.best_crop(site, sought))
+            sought = evidence.best_view(site, sought)
         crops = {
             "Searched for": sought,
-            "Candidate": read_photo(evidence.best_crop(site, sighting_id)),
+            "Candidate": evidence.best_view(site, sighting_id),
         }
         figures = []
         with st.spinner("Working out what the model looks at"):
@@ -57,6 +66,22 @@ def _compare(site: Site, sighting_id: int) -> None:
         )
         if sought is None:
             notice("info", "Photos are not kept, so the one searched for cannot be shown.")
+
+
+@st.dialog("This person")
+def _pick(site: Site, sighting_id: int) -> None:
+    with showing_errors():
+        st.html(f"{crop_html(sighting_id)}{caption(_seen(site, sighting_id))}")
+        with st.container(horizontal=True):
+            for action, label in (("search", "Search"), ("watch", "Watch"), ("route", "Route")):
+                if st.button(label, type="primary" if action == "search" else "secondary"):
+                    handled(site, Click(action, sighting_id, 0, 0))
+                    st.rerun()
+
+
+@st.dialog("Watch for this person")
+def _watch(make: Callable[[watches.Terms, str], tuple[int, int]]) -> None:
+    offer_watching(make)
 
 
 @st.dialog("Save to a case")

@@ -45,7 +45,7 @@ def show_playback(site: Site) -> None:
     names = camera_names(site)
     if not has_cameras(names):
         return
-    recording_id = number_in_link("recording") or recordings_of(site, names[0])[0].id
+    recording_id = number_in_link("recording") or _usual(recordings_of(site, names[0])).id
     recording, second = recording_numbered(site, recording_id), number_in_link("second") or 0
     siblings = recordings_of(site, recording.camera.name)
     controls, screen = st.columns([1, 2.6], gap="large")
@@ -53,7 +53,8 @@ def show_playback(site: Site) -> None:
         with st.container(), showing_errors():
             _choose_moment(site, names, siblings, recording, second)
         _offer_steps(siblings, recording, second)
-    with screen:
+    span: tuple[float, float] = second, second
+    with screen, showing_errors():
         span = evidence.footage_clip(site, recording.id, second).span
         source = FOOTAGE_PATH.format(recording_id=recording.id, seconds=second)
         panel(
@@ -70,6 +71,11 @@ def show_playback(site: Site) -> None:
     cards.show_cards(site, map(cards.card, seen), "in-clip")
 
 
+def _usual(recordings: Sequence[Recording]) -> Recording:
+    """Start with a live camera's latest recording, or else with the earliest file."""
+    return next((r for r in reversed(recordings) if r.is_live and r.seconds), recordings[0])
+
+
 def _choose_moment(
     site: Site, names: list[str], siblings: Sequence[Recording], recording: Recording, second: int
 ) -> None:
@@ -78,7 +84,7 @@ def _choose_moment(
     moment, zone = recording.time_at(second), ZoneInfo(recording.camera.time_zone)
     chosen = st.selectbox("Camera", names, names.index(camera), key=f"camera{here}")
     if chosen != camera:
-        place = recordings_of(site, chosen)[0].id, 0.0
+        place = _usual(recordings_of(site, chosen)).id, 0.0
         with suppress(UserError):  # Stay at the same time, if that camera has it.
             place = footage_at(site, chosen, moment) if moment else place
         _go_to(*place)

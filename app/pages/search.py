@@ -19,12 +19,13 @@ from app.pages.widgets import (
     number_in_link,
     panel,
     showing_errors,
+    text,
 )
-from app.services import decisions, saved_searches
+from app.services import decisions, feed_states, saved_searches
 from app.services.cameras import camera_names
 from app.services.footage import coverage
 from app.services.saved_searches import SavedSearch
-from app.services.search import Match, Query, cautions, search
+from app.services.search import CANDIDATES, Match, Query, cautions, last_seen, search
 from app.services.site import Site
 from app.services.watching import Watched, watched
 from app.services.wording import count_of
@@ -32,6 +33,7 @@ from reid.crops import Pixels
 from storage.scope import Scope
 
 PAGE_SIZE = 24
+LAST_SEEN_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,14 @@ def show_search(site: Site) -> None:
         with st.container():
             if saved and len(saved.query.confirmed) > bool(saved.source):
                 _show_confirmed(site, saved.query.confirmed)
+            if (
+                saved
+                and feed_states.states(site)
+                and st.button("Watch for them", icon=":material/notifications:")
+            ):
+                photo = st.session_state["sought"]
+                shown = None if isinstance(photo, int) else photo
+                st.session_state["dialog"] = "watch-search", [saved.id, shown]
         scope = choose_scope(site, cameras, ("cameras", "after", "before"))
         include_weak = st.toggle("Show weak matches too", key="weak", bind="query-params")
     with results:
@@ -144,10 +154,14 @@ def _show_confirmed(site: Site, ids: Sequence[int]) -> None:
 def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) -> None:
     answer, query = _answer(site, saved, scope, include_weak), saved.query
     matches, has_more = answer.matches[: answer.top], len(answer.matches) > answer.top
+    with st.container():
+        if last_seen(site, query, answer.matches):
+            st.fragment(_show_last_seen, run_every=LAST_SEEN_SECONDS)(site, query, answer.matches)
     covered = st.container()
     with st.container():
         if answer.waiting:
             notice("warning", f"These results may be incomplete. {answer.waiting}")
+        if answer.waiting or feed_states.states(site):
             st.button("Search again", on_click=st.session_state.pop, args=("answer", None))
     with st.container():
         if matches:
@@ -176,6 +190,16 @@ def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bo
     cards.show_decisions(site, decisions.in_search(site, saved.id))
 
 
+def _show_last_seen(site: Site, query: Query, matches: list[Match]) -> None:
+    if last := last_seen(site, query, matches):
+        id_ = last.seen.sighting_id
+        crop = cards.crop_html(id_, f'data-action="play" data-id="{id_}" title="Sighting {id_}"')
+        with st.container(horizontal=True, vertical_alignment="center", key="last-seen"):
+            with st.container(width=40):
+                panel(f'<div class="latest">{crop}</div>', "latest")
+            text(last.describe(), "last-seen")
+
+
 def _answer(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) -> _Answer:
     """Keep results until the question changes, so that cards stay put while clips are played."""
     state, query = st.session_state, saved.query
@@ -186,6 +210,13 @@ def _answer(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) ->
     if answer is None or answer.question != question:
         waiting = coverage(site).describe_waiting()
         with st.spinner("Searching"):
-            found = search(site, query, scope, top=top + 1, include_weak=include_weak, actor=ACTOR)
+            found = search(
+                site,
+                query,
+                scope,
+                top=max(top + 1, CANDIDATES),
+                include_weak=include_weak,
+                actor=ACTOR,
+            )
         answer = state["answer"] = _Answer(question, top, found, waiting)
     return answer

@@ -9,17 +9,21 @@ from app.pages.cameras import show_cameras
 from app.pages.cases import show_cases
 from app.pages.dialogs import show_dialog
 from app.pages.footage import show_footage
+from app.pages.live import show_live
 from app.pages.people import show_people
 from app.pages.playback import show_playback
 from app.pages.route import show_route
 from app.pages.search import show_search
-from app.pages.widgets import notice, showing_errors, text
+from app.pages.watches import show_watches
+from app.pages.widgets import alert_tray, notice, showing_errors, text
 from app.services import timeline
 from app.services.warm_up import WarmUp
 
 STYLE = Path(__file__).with_name("style.css").read_text() + timeline.STYLE.read_text()
 PAGES = {
     "search": show_search,
+    "live": show_live,
+    "watches": show_watches,
     "people": show_people,
     "route": show_route,
     "playback": show_playback,
@@ -44,6 +48,7 @@ def show_page(warm_up: WarmUp) -> None:
     if st.session_state.get("page") != page.title:
         st.session_state.update(page=page.title, dialog=None, answer=None, picks=None)
     with st.container():
+        alert_tray()
         is_busy = warm_up.activity is not None
         st.fragment(_show_models, run_every=1 if is_busy else None)(warm_up, is_busy)
         if outcome := st.session_state.pop("outcome", None):

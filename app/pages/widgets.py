@@ -1,25 +1,30 @@
 """Pieces that pages share. Users' text goes through HTML escaping, never through Markdown."""
 
-import getpass
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from html import escape
 from pathlib import Path
 from typing import Literal, NoReturn
 
 import streamlit as st
 
-from app.addresses import CLIP_PATH
+from app import addresses
 from app.errors import EXPECTED, UserError
 from app.services.site import Site
 from app.services.start_times import EARLIEST_YEAR, LATEST_YEAR, in_zone
 from storage.scope import Scope
 
-ACTOR = f"web:{getpass.getuser()}"
+ACTOR = addresses.WEB_ACTOR
 TIME_LIMITS = datetime(EARLIEST_YEAR, 1, 1), datetime(LATEST_YEAR, 12, 31)
-_PANEL_SCRIPT = Path(__file__).with_name("panel.js").read_text("utf-8")
+_PATHS = {
+    "clipPath": addresses.CLIP_PATH,
+    "livePath": addresses.LIVE_PATH,
+    "alertsPath": addresses.ALERTS_PATH,
+    "handlingPath": addresses.HANDLING_PATH,
+}
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,29 @@ def text(words: str, kind: str = "plain") -> None:
 
 def panel(html: str, key: str) -> Click | None:
     """Show HTML whose `data-action` elements can be clicked: far quicker than many widgets."""
+    return _component("panel", key, html=html)
+
+
+def live_grid() -> Click | None:
+    return _component("grid", "grid")
+
+
+def alert_tray() -> None:
+    _component("tray", "tray-mount", root="tray-mount")
+
+
+def _component(name: str, key: str, root: str = "", **data: str) -> Click | None:
     mount = st.components.v2.component(
-        "panel", html='<div class="panel"></div>', js=_PANEL_SCRIPT, isolate_styles=False
+        name, html=f'<div class="{root or name}"></div>', js=_script(name), isolate_styles=False
     )
-    clicked = mount(
-        key=key, data={"html": html, "clipPath": CLIP_PATH}, on_click_change=lambda: None
-    ).get("click")
+    clicked = mount(key=key, data=_PATHS | data, on_click_change=lambda: None).get("click")
     return Click(**clicked) if clicked else None
+
+
+@cache
+def _script(name: str) -> str:
+    files = (Path(__file__).with_name(f"{part}.js") for part in (name, "elements", "player"))
+    return "\n".join(file.read_text("utf-8") for file in files)
 
 
 @contextmanager
@@ -86,9 +107,10 @@ def number_in_link(name: str) -> int | None:
 
 def has_cameras(cameras: Sized) -> bool:
     if not cameras:
-        notice("info", "There is no footage yet. Add recordings first, then come back.")
-        footage = st.session_state["navigation"]["footage"]
-        st.page_link(footage, label="Add footage", icon=":material/add:")
+        notice("info", "There is no footage yet. Add recordings or a live camera, then come back.")
+        pages = st.session_state["navigation"]
+        st.page_link(pages["footage"], label="Add footage", icon=":material/add:")
+        st.page_link(pages["live"], label="Add a live camera", icon=":material/videocam:")
     return bool(cameras)
 
 

@@ -13,7 +13,7 @@ from app.services.linking import link_pending
 from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.wording import checked_text, full_time
-from storage.schema import Camera, Event, Job, Recording, Sighting, TravelTime
+from storage.schema import Camera, Event, Feed, Job, Recording, Sighting, TravelTime
 from storage.timeline import mark_stale, stretches, unix_time
 
 PATIENCE_SECONDS = 3
@@ -82,6 +82,8 @@ def rename(site: Site, camera_id: int, name: str, actor: str) -> str:
         camera = fetch(session, Camera, camera_id)
         if session.scalar(select(Camera.id).where(Camera.name == name, Camera.id != camera_id)):
             raise UserError(f"There is already a camera named {name}. Move the recordings to it.")
+        if session.scalar(select(Feed.is_from_config).filter_by(camera_id=camera_id)):
+            raise UserError(f"{camera.name} is set up in config.toml, which finds it by its name.")
         session.execute(update(Job).filter_by(camera_name=camera.name).values(camera_name=name))
         session.add(Event(actor=actor, action="rename", details={"from": camera.name, "to": name}))
         camera.name = name

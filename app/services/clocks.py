@@ -16,7 +16,7 @@ from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.start_times import exactly_in_zone
 from app.services.wording import full_time
-from storage.schema import Camera, Correction, Job, Recording, StartSource
+from storage.schema import IS_LIVE, Camera, Correction, Job, Recording, StartSource
 from storage.timeline import retime
 
 LARGEST_OFFSET_SECONDS = 100 * 366 * 86400
@@ -54,7 +54,7 @@ def set_true_time(
 ) -> None:
     """Take it that a frame was really recorded at a time. An unknown start is set for its file."""
     with _correcting(site) as (session, changed):
-        recording = fetch(session, Recording, recording_id)
+        recording = _imported(session, recording_id)
         camera, shown = recording.camera, recording.time_at(seconds)
         truth = exactly_in_zone(truth, ZoneInfo(camera.time_zone))
         text = f"{recording.file_name} at {seconds:g} s was really {truth.isoformat(' ')}."
@@ -84,7 +84,7 @@ def set_frame_rate(
     if not SLOWEST_RATE <= rate <= FASTEST_RATE:
         raise UserError(f"A frame rate is from {SLOWEST_RATE} to {FASTEST_RATE} a second.")
     with _correcting(site) as (session, changed):
-        chosen = fetch(session, Recording, recording_id)
+        chosen = _imported(session, recording_id)
         camera = chosen.camera
         changed += _recordings(session, camera)
         stretched = changed if whole_camera else [chosen]
@@ -105,7 +105,7 @@ def set_frame_rate(
 def move_recording(site: Site, recording_id: int, camera_name: str, actor: str) -> None:
     """It takes on the other camera's zone and clock offset, unless its start was given by hand."""
     with _correcting(site) as (session, changed):
-        recording, camera = fetch(session, Recording, recording_id), named(session, camera_name)
+        recording, camera = _imported(session, recording_id), named(session, camera_name)
         old = recording.camera
         known = {made.created_at for made in _corrections(session, camera.id)}
         for made in _corrections(session, old.id):
@@ -154,7 +154,13 @@ def _correcting(site: Site) -> Iterator[tuple[Session, list[Recording]]]:
 
 
 def _recordings(session: Session, camera: Camera) -> Sequence[Recording]:
-    return session.scalars(select(Recording).filter_by(camera_id=camera.id)).all()
+    return session.scalars(select(Recording).filter_by(camera_id=camera.id).where(~IS_LIVE)).all()
+
+
+def _imported(session: Session, recording_id: int) -> Recording:
+    if (recording := fetch(session, Recording, recording_id)).is_live:
+        raise UserError("Live recordings take their times from this computer's clock.")
+    return recording
 
 
 def _drop_anchor(session: Session, camera: Camera) -> None:

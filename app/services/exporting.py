@@ -2,9 +2,10 @@
 
 import json
 import tempfile
+import time
 import uuid
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,10 +24,12 @@ from app.services.site import Site
 from app.services.verifying import SUMS
 from reid.crops import Pixels
 from storage.media import sha256_of
-from storage.schema import CaseEntry, Event, Export, Sighting
+from storage.schema import CaseEntry, Event, Export, Recording, Segment, Sighting
 from tracker.clips import HANDOVER, Clip, box_at, whole_span, write_clip
 from tracker.sightings import BOX
 from tracker.stream_copy import copy_stream
+
+RECORDING_PATIENCE_SECONDS = 30
 
 
 def export_case(
@@ -76,14 +79,19 @@ def export_path(site: Site, export_id: int) -> Path:
 
 def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[int]) -> Exhibit:
     id_ = entry.seen.sighting_id
+    span = whole_span(entry.seen.start_seconds, entry.seen.end_seconds)
+    segments = _finished_segments(site, id_, span)
     with site.store.database.read() as session:
         sighting = session.get_one(Sighting, id_)
-        recording, best_view = sighting.recording, sighting.crops[0].seconds
-        span = whole_span(sighting.start_seconds, sighting.end_seconds)
-        clip = replace(evidence.sighting_clip(site, id_), span=span)
+        recording, best_view = sighting.recording, min(sighting.crops[0].seconds, span[1] - 1)
+        try:
+            clip = evidence.clip_of(site, session, recording, span)
+        except UserError as error:
+            raise UserError(f"Sighting {id_} cannot be exported. {error}") from error
+        clip = replace(clip, boxes=np.frombuffer(sighting.boxes, BOX))
         score = sighting.link.score
         if blur:
-            if not recording.is_complete:
+            if not (recording.is_complete or recording.is_live):
                 raise UserError(
                     f"Blurring must wait until all of {recording.file_name} is indexed."
                 )
@@ -91,9 +99,10 @@ def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[in
             others = others.where(Sighting.id != id_, Sighting.start_seconds <= span[1])
             packed = session.scalars(others.where(Sighting.end_seconds >= span[0]))
             clip = replace(clip, bystanders=[np.frombuffer(boxes, BOX) for boxes in packed])
-    source = site.store.media.path(recording.media_key)
-    if recording.id not in checked and sha256_of(source) != recording.sha256:
-        raise UserError(f"{source} no longer has the bytes that were indexed. Restore it first.")
+    sources: Sequence[Segment | Recording] = segments or [recording] * (recording.id not in checked)
+    for source in sources:
+        if sha256_of(path := site.store.media.path(source.media_key)) != source.sha256:
+            raise UserError(f"{path} no longer has the bytes that were indexed. Restore it first.")
     name = f"clips/{id_}-{'blurred' if blur else 'marked'}.mp4"
     original, begins = None, None
     try:
@@ -107,7 +116,22 @@ def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[in
     except av.FFmpegError as error:
         cause = f"Sighting {id_} cannot be copied out of {recording.file_name}: {error.strerror}."
         raise UserError(cause) from error
-    return Exhibit(entry, sighting, score, picture, name, span[0], original, begins)
+    return Exhibit(entry, sighting, score, picture, name, span[0], original, begins, segments)
+
+
+def _finished_segments(
+    site: Site, sighting_id: int, span: tuple[float, float]
+) -> Sequence[Segment]:
+    """Wait for a live camera to finish the segment that it is writing, which has no hash yet."""
+    deadline = time.monotonic() + RECORDING_PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with site.store.database.read() as session:
+            recording = session.get_one(Sighting, sighting_id).recording
+            segments = evidence.segments_during(session, recording, span)
+        if all(segment.sha256 for segment in segments):
+            return segments
+        time.sleep(0.5)
+    raise UserError(f"The video of sighting {sighting_id} is still being recorded. Try again soon.")
 
 
 def _picture(clip: Clip) -> Pixels:

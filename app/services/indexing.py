@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
+from app.services.feed_states import is_running
 from app.services.linking import link_pending
 from app.services.recordings import discard_unfinished, is_stored, start_recording, store_sightings
 from app.services.site import Site
@@ -34,7 +35,9 @@ def see_through(site: Site, job_id: int, on_progress: Callable[[float], None]) -
     """Run a job here, or follow it if a worker got there first. Return it as it ended."""
     while True:
         with site.store.database.write() as session:
-            claimed = jobs.claim_next(session, job_id)
+            # Live cameras go first, which only their own worker can see to.
+            has_cameras = session.scalar(select(exists().where(is_running())))
+            claimed = None if has_cameras else jobs.claim_next(session, job_id)
             job = session.get_one(Job, job_id)
         if claimed:
             run_claimed(site, claimed, on_progress)

@@ -17,7 +17,7 @@ from app.services.site import Site
 from app.services.start_times import describe_source, stated_start
 from reid.crops import Pixels
 from storage.columns import now
-from storage.schema import Camera, Case, Encoder, Recording, Sighting
+from storage.schema import Camera, Case, Encoder, Recording, Segment, Sighting
 
 FORMAT = 1
 CAUTION = (
@@ -39,6 +39,8 @@ class Exhibit:
     clip_begins: float
     original: str | None
     original_begins: float | None
+    segments: Sequence[Segment]
+    """The files that a live sighting's clips were cut from."""
 
 
 def describe(site: Site, case: Case, exhibits: Sequence[Exhibit], blur: bool, actor: str) -> Facts:
@@ -61,7 +63,7 @@ def describe(site: Site, case: Case, exhibits: Sequence[Exhibit], blur: bool, ac
         "crosscam_version": version("crosscam"),
         "encoders": encoders,
         "cameras": [_camera(site, camera) for camera in cameras.values()],
-        "sources": [_source(recording) for recording in recordings.values()],
+        "sources": [_source(recording, exhibits) for recording in recordings.values()],
         "sightings": [_sighting(exhibit) for exhibit in exhibits],
         "decisions": [{"what": d.description, "by": d.actor, "at": d.created_at} for d in made],
     }
@@ -96,12 +98,18 @@ def _camera(site: Site, camera: Camera) -> Facts:
     }
 
 
-def _source(recording: Recording) -> Facts:
+def _source(recording: Recording, exhibits: Sequence[Exhibit]) -> Facts:
+    used = (s for e in exhibits for s in e.segments if s.recording_id == recording.id)
+    segments = {segment.start_seconds: segment for segment in used}
     stated = stated_start(recording)
     rate = stated_rate(recording)
     return {
         "file": recording.file_name,
-        "sha256": recording.sha256,
+        "sha256": _file_hash(recording),
+        "segments": [
+            {"file": segment.media_key, "sha256": segment.sha256, "start_seconds": start}
+            for start, segment in sorted(segments.items())
+        ],
         "camera": recording.camera.name,
         "start": recording.time_at(0),
         "start_by_camera_clock": stated,
@@ -110,6 +118,10 @@ def _source(recording: Recording) -> Facts:
         "true_frame_rate": rate and round(rate / recording.time_scale, 3),
         "detector": recording.detector,
     }
+
+
+def _file_hash(recording: Recording) -> str | None:
+    return None if recording.is_live else recording.sha256
 
 
 def _sighting(exhibit: Exhibit) -> Facts:
@@ -126,7 +138,7 @@ def _sighting(exhibit: Exhibit) -> Facts:
         "is_monochrome": seen.is_monochrome,
         "note": exhibit.entry.note,
         "file": seen.file,
-        "file_sha256": exhibit.sighting.recording.sha256,
+        "file_sha256": _file_hash(exhibit.sighting.recording),
         "start_seconds": seen.start_seconds,
         "end_seconds": seen.end_seconds,
         "clip": exhibit.clip,

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import UserError
 from app.services.site import Site
-from storage.schema import Camera, Event, Link, Recording, Sighting
+from storage.schema import IS_LIVE, Camera, Event, Link, Recording, Sighting
 from tracker.boxes import to_ltwh
 from tracker.sightings import BOX, interpolate
 
@@ -23,6 +23,7 @@ def export_mot(site: Site, camera: str, target: Path, *, by_person: bool, actor:
     Frame numbers run on through the camera's recordings, in order of their start.
     """
     own = select(Recording).where(Recording.camera.has(Camera.name == camera))
+    own = own.where(Recording.is_complete | ~IS_LIVE)
     with site.store.database.read() as session:
         order = Recording.started_at.nulls_last(), Recording.id
         recordings = session.scalars(own.order_by(*order)).all()

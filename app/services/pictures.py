@@ -9,13 +9,17 @@ from reid.crops import Pixels, resize
 JPEG_QUALITY = 95
 
 
-def as_jpeg(pixels: Pixels) -> bytes:
+def as_jpeg(pixels: Pixels, quality: int = JPEG_QUALITY) -> bytes:
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
 def data_url(pixels: Pixels) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(pixels)).decode()}"
+    return jpeg_url(as_jpeg(pixels))
+
+
+def jpeg_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 def sized(pixels: Pixels, longest_side: int) -> Pixels:

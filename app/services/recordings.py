@@ -18,6 +18,7 @@ from storage.schema import (
     CaseEntry,
     Correction,
     Crop,
+    Feed,
     Job,
     JobStatus,
     Link,
@@ -90,7 +91,8 @@ def discard_unfinished(session: Session, job: Job) -> list[str]:
     session.execute(delete(Sighting).filter_by(recording_id=recording.id))
     session.execute(delete(Person).where(Person.id.not_in(select(Link.person_id))))
     session.execute(delete(Recording).filter_by(id=recording.id))
-    users = Recording.camera_id, Correction.camera_id, TravelTime.first_id, TravelTime.second_id
+    users = [table.camera_id for table in (Recording, Correction, Feed)]
+    users += [TravelTime.first_id, TravelTime.second_id]
     is_unused = [Camera.plan_x.is_(None), *(Camera.id.not_in(select(column)) for column in users)]
     session.execute(delete(Camera).where(Camera.id == recording.camera_id, *is_unused))
     return [_crop_folder(recording)]
@@ -116,7 +118,7 @@ def store_sightings(site: Site, claimed: Job, recording: Recording, found: list[
 
     Each sighting is a person of its own until it has been linked.
     """
-    sightings = [_with_crops(site, recording, tracked) for tracked in found]
+    sightings = [with_crops(site, _crop_folder(recording), tracked) for tracked in found]
     with site.store.database.write() as session:
         jobs.renew(session, claimed).sighting_count += len(found)
         encoder = encoders.require(session, site.encoder_file.sha256)
@@ -132,10 +134,14 @@ def add_sightings(
     session.flush()
     for sighting, person in zip(sightings, people, strict=True):
         sighting.recording_id, sighting.encoder_id = recording.id, encoder_id
-        sighting.starts_at = unix_time(recording, sighting.start_seconds)
-        sighting.ends_at = unix_time(recording, sighting.end_seconds)
+        place_in_time(sighting, recording)
         sighting.link = Link(person_id=person.id, actor=linking.ACTOR, is_stale=True)
     session.add_all(sightings)
+
+
+def place_in_time(sighting: Sighting, recording: Recording) -> None:
+    sighting.starts_at = unix_time(recording, sighting.start_seconds)
+    sighting.ends_at = unix_time(recording, sighting.end_seconds)
 
 
 def _keep_corrections(session: Session, recording: Recording, job: Job) -> None:
@@ -154,7 +160,7 @@ def _describe(site: Site, session: Session, recording: Recording, job: Job) -> N
     recording.started_at, recording.start_source = job.started_at, job.start_source
 
 
-def _with_crops(site: Site, recording: Recording, tracked: Tracked) -> Sighting:
+def with_crops(site: Site, folder: str, tracked: Tracked) -> Sighting:
     pixels = [crop.pixels for crop in tracked.crops]
     sighting = Sighting(
         start_seconds=tracked.start,
@@ -166,7 +172,7 @@ def _with_crops(site: Site, recording: Recording, tracked: Tracked) -> Sighting:
     if not sighting.is_monochrome:
         sighting.upper_colours, sighting.lower_colours = map(int, clothing_colours(pixels))
     for crop in tracked.crops:
-        key = f"{_crop_folder(recording)}/{uuid.uuid4().hex}.jpg"
+        key = f"{folder}/{uuid.uuid4().hex}.jpg"
         site.store.media.put(key, as_jpeg(crop.pixels))
         sighting.crops.append(
             Crop(seconds=crop.seconds, quality=crop.quality, media_key=key, vector=crop.vector)

@@ -24,8 +24,14 @@ def as_html(site: Site, exhibits: Sequence[Exhibit], facts: Facts) -> str:
         people.setdefault(exhibit.entry.seen.person_id, []).append(exhibit)
     blurred = BLURRED if facts["bystanders_blurred"] else ""
     sources = (
-        (s["file"], s["camera"], f"{full_time(s['start'])} ({s['start_source']})", s["sha256"])
+        (
+            file["file"],
+            s["camera"],
+            f"{full_time(s['start'])} ({s['start_source']})",
+            file["sha256"],
+        )
         for s in facts["sources"]
+        for file in s["segments"] or [s]
     )
     corrections = [
         (camera["name"], made["what"], made["by"], full_time(made["at"]))

@@ -60,10 +60,10 @@ def watched_around(site: Site, sightings: Sequence[Seen], margin: float | None =
     if not times:
         return Watched(None, [])
     margin = margin or max(LEAST_MARGIN_SECONDS, (max(times) - min(times)) / 4)
-    edges = (
+    after, before = (
         datetime.fromtimestamp(edge, UTC) for edge in (min(times) - margin, max(times) + margin)
     )
-    return watched(site, Scope((), *edges))
+    return watched(site, Scope((), after, before))
 
 
 def alongside(site: Site, route: Route) -> list[Companion]:

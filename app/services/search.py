@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -9,14 +10,16 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
-from app.services.sightings import Seen, check_scope
+from app.services.sightings import WITH_PLACE, Seen, check_scope
 from app.services.site import Site
+from app.services.wording import ago
 from reid import matching
 from reid.colours import is_monochrome
 from reid.crops import Floats, Pixels
 from reid.encoder import mean_vector
+from reid.model_file import Thresholds
 from storage import encoders
-from storage.schema import Event, Sighting
+from storage.schema import IS_LIVE, Event, Link, Sighting
 from storage.scope import Scope
 
 CANDIDATES = 100
@@ -29,6 +32,17 @@ Strength = Literal["strong", "possible", "weak"]
 class Match(Seen):
     score: float
     strength: Strength
+
+
+@dataclass(frozen=True)
+class LastSeen:
+    seen: Seen
+    is_likely: bool
+
+    def describe(self) -> str:
+        assert self.seen.end
+        lead = "Last seen" if self.is_likely else "Possibly last seen"
+        return f"{lead}: {self.seen.camera}, {ago(self.seen.end)}"
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,13 @@ class Query:
         vector = mean_vector(site.encoder().embed(crops))
         return cls(vector, any(is_monochrome([crop]) for crop in crops))
 
+    def combined(self, session: Session, encoder_id: int) -> Floats:
+        examples = [] if self.vector is None else [self.vector]
+        examples += _vectors(session, self.confirmed, encoder_id)
+        if not examples:
+            raise UserError("The encoder has changed since this search began. Start a new one.")
+        return mean_vector(np.stack(examples))
+
 
 def search(
     site: Site, query: Query, scope: Scope, *, top: int, include_weak: bool, actor: str
@@ -54,11 +75,7 @@ def search(
     with site.store.database.read() as session:
         encoder_id = encoders.require(session, model.sha256).id
         check_scope(session, scope)
-        examples = [] if query.vector is None else [query.vector]
-        examples += _vectors(session, query.confirmed, encoder_id)
-        if not examples:
-            raise UserError("The encoder has changed since this search began. Start a new one.")
-        vector = mean_vector(np.stack(examples))
+        vector = query.combined(session, encoder_id)
         near = site.store.index.nearest(session, vector, scope, max(top, CANDIDATES) + len(judged))
         found = [sighting for sighting, _ in near if sighting.id not in judged]
         scores = matching.refined(
@@ -66,14 +83,17 @@ def search(
             vector,
             np.reshape(_vectors(session, query.rejected, encoder_id), (-1, len(vector))),
         )
-        people = [sighting.link.person_id for sighting, _ in near]
-        strong = matching.strong_from([score for _, score in near], people, thresholds)
+        strong = _strong_ids([sighting for sighting, _ in near], vector, thresholds)
         matches = []
         for place in np.argsort(-scores, kind="stable")[:top]:
             score = float(scores[place])
             strength: Strength = "possible" if score >= thresholds.possible else "weak"
             if include_weak or strength != "weak":
-                seen, strength = Seen.of(found[place]), "strong" if score >= strong else strength
+                seen = Seen.of(found[place])
+                is_marked_down = score < found[place].vector @ vector - 1e-3
+                strength = (
+                    "strong" if seen.sighting_id in strong and not is_marked_down else strength
+                )
                 matches.append(Match(**vars(seen), score=round(score, 4), strength=strength))
     details = {
         "from_photos": query.vector is not None,
@@ -86,6 +106,23 @@ def search(
     with site.store.database.write() as session:
         session.add(Event(actor=actor, action="search", details=details))
     return matches
+
+
+def last_seen(site: Site, query: Query, matches: Sequence[Match]) -> LastSeen | None:
+    """Find the latest live sighting of those confirmed, the strong matches, or else the best.
+
+    Their people count too, so that the answer moves on as the cameras see more.
+    """
+    strong = [match.sighting_id for match in matches if match.strength == "strong"]
+    possible = [match.sighting_id for match in matches[:1] if match.strength == "possible"]
+    sure = [*query.confirmed, *strong]
+    people = select(Link.person_id).where(Link.sighting_id.in_(sure or possible))
+    theirs = select(Link.sighting_id).where(Link.person_id.in_(people))
+    latest = WITH_PLACE.where(Sighting.id.in_(theirs), Sighting.id.not_in(query.rejected))
+    latest = latest.where(Sighting.recording.has(IS_LIVE)).order_by(Sighting.ends_at.desc())
+    with site.store.database.read() as session:
+        sighting = session.scalar(latest.limit(1))
+        return LastSeen(Seen.of(sighting), is_likely=bool(sure)) if sighting else None
 
 
 def cautions(query: Query, matches: Sequence[Match]) -> list[str]:
@@ -101,6 +138,14 @@ def cautions(query: Query, matches: Sequence[Match]) -> list[str]:
     elif any(match.is_monochrome for match in matches):
         doubts.append("Matches marked monochrome have no colour, and are weaker evidence.")
     return doubts
+
+
+def _strong_ids(best: list[Sighting], query: Floats, thresholds: Thresholds) -> set[int]:
+    """Only a fixed number count, so that asking for more results changes no strength."""
+    best = best[:CANDIDATES]
+    vectors = np.reshape([sighting.vector for sighting in best], (-1, len(query)))
+    marks = matching.are_strong(vectors, [s.link.person_id for s in best], query, thresholds)
+    return {sighting.id for sighting in compress(best, marks)}
 
 
 def _vectors(session: Session, ids: Sequence[int], encoder_id: int) -> list[Floats]:

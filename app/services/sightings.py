@@ -12,7 +12,7 @@ from app.errors import UserError
 from app.services.site import Site
 from app.services.wording import clock_time
 from reid.colours import Colour
-from storage.schema import Base, Camera, Recording, Sighting
+from storage.schema import Base, Camera, Link, Recording, Sighting
 from storage.scope import Scope
 
 LARGEST_ID = 2**63 - 1
@@ -78,6 +78,12 @@ def in_order(session: Session, which: ColumnElement[bool]) -> list[Seen]:
 def look_up(site: Site, ids: Collection[int]) -> list[Seen]:
     with site.store.database.read() as session:
         return in_order(session, Sighting.id.in_(ids))
+
+
+def people_of(site: Site, sighting_ids: Collection[int]) -> dict[int, int]:
+    links = select(Link.sighting_id, Link.person_id).where(Link.sighting_id.in_(sighting_ids))
+    with site.store.database.read() as session:
+        return dict(session.execute(links).all())
 
 
 def check_scope(session: Session, scope: Scope) -> None:

@@ -15,6 +15,7 @@ _SOURCES = {
     StartSource.file_name: "file name",
     StartSource.metadata: "file metadata",
     StartSource.operator: "entered by hand",
+    StartSource.live: "the server's clock",
 }
 
 
@@ -35,7 +36,11 @@ def exactly_in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
 
 def describe_source(source: StartSource, start: datetime | None) -> str:
     """`start` is in the zone that it was read in."""
-    if start and source != StartSource.metadata and (doubt := _doubt(start)):
+    if (
+        start
+        and source not in (StartSource.metadata, StartSource.live)
+        and (doubt := _doubt(start))
+    ):
         return f"{_SOURCES[source]}; this time {doubt}, and is taken as UTC{start:%z}"
     return _SOURCES[source]
 

@@ -1,16 +1,18 @@
 """When each camera has footage, because "not seen" differs from "not watched"."""
 
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import select
 
+from app.services import feed_states
 from app.services.site import Site
 from app.services.wording import count_of, duration
 from storage import jobs
-from storage.schema import Camera, Job, JobStatus, Recording
+from storage.schema import CLOCK_OFFSET, Camera, Job, JobStatus, Outage, Recording
 from storage.scope import Scope
 from storage.timeline import stretches
 
@@ -33,6 +35,10 @@ class Lane:
     waiting_files: int = 0
     damaged_files: int = 0
     refused_files: int = 0
+    outages: list[tuple[Span, str]] = field(default_factory=list)
+    is_masked: bool = False
+    is_down: bool = False
+    """At the end of the range, which is now."""
 
     @property
     def watched_seconds(self) -> float:
@@ -43,11 +49,13 @@ class Lane:
         if self.untimed_seconds:
             facts.append(f"{duration(self.untimed_seconds)} with an unknown start")
         if self.gaps:
-            spans = [describe_span(gap, zone) for gap in self.gaps[:GAPS_WORDED]]
+            spans = [
+                describe_span(gap, zone) + self._cause(gap) for gap in self.gaps[-GAPS_WORDED:]
+            ]
             more = len(self.gaps) - len(spans)
             lead = "otherwise " if self.untimed_seconds else ""
             facts.append(
-                f"{lead}no footage {', '.join(spans)}{f' and {more} more' if more else ''}"
+                f"{lead}no footage {', '.join(spans)}{f' and {more} earlier' if more else ''}"
             )
         for count, state in (
             (self.waiting_files, "still to be indexed"),
@@ -56,7 +64,13 @@ class Lane:
         ):
             if count:
                 facts.append(f"{count_of(count, 'file')} {state}")
+        facts += ["part of the picture masked"] * self.is_masked + ["down now"] * self.is_down
         return "; ".join(facts) or "no footage"
+
+    def _cause(self, gap: Span) -> str:
+        shared = ((min(end, gap[1]) - max(start, gap[0]), c) for (start, end), c in self.outages)
+        seconds, cause = max(shared, default=(0, ""))
+        return f" ({cause})" if seconds > 0 else ""
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,10 @@ class Watched:
         text = f"Searched {duration(seconds)} of footage from {count_of(cameras, 'camera')}{when}."
         if blind := sum(bool(lane.gaps) for lane in self.lanes):
             text += f" Not watched throughout: {count_of(blind, 'camera')}."
+        if down := sum(lane.is_down for lane in self.lanes):
+            text += f" Down or paused now: {count_of(down, 'camera')}."
+        if masked := sum(lane.is_masked for lane in self.lanes):
+            text += f" Partly masked: {count_of(masked, 'camera')}."
         if waiting := sum(lane.waiting_files for lane in self.lanes):
             text += f" Still to be indexed: {count_of(waiting, 'file')}."
         if failed := sum(lane.damaged_files + lane.refused_files for lane in self.lanes):
@@ -82,13 +100,16 @@ class Watched:
 def watched(site: Site, scope: Scope) -> Watched:
     lanes: dict[str, Lane] = {}
     spans: dict[str, list[Span]] = defaultdict(list)
-    clock = Camera.clock_offset_seconds, Recording.started_at, Recording.time_scale
-    recordings = select(Camera.name, *clock, Recording.seconds, Recording.gaps).join(Recording)
+    masked: dict[str, list[Span]] = defaultdict(list)
+    clock = CLOCK_OFFSET, Recording.started_at, Recording.time_scale
+    extent = Recording.seconds, Recording.gaps, Recording.is_masked
+    recordings = select(Camera.name, *clock, *extent).join_from(Camera, Recording)
     if scope.cameras:
         recordings = recordings.where(Camera.name.in_(scope.cameras))
     troubled = Job.status.in_([*jobs.UNFINISHED, JobStatus.partial, JobStatus.refused])
     with site.store.database.read() as session:
-        for name, offset, start, scale, seconds, gaps in session.connection().execute(recordings):
+        for row in session.connection().execute(recordings):
+            name, offset, start, scale, seconds, gaps, is_masked = row
             lane = lanes.get(name) or lanes.setdefault(name, Lane(name))
             for first, last in stretches(seconds, gaps):
                 if start is None:
@@ -96,6 +117,7 @@ def watched(site: Site, scope: Scope) -> Watched:
                 else:
                     origin = start.timestamp() + offset
                     spans[name].append((origin + first * scale, origin + last * scale))
+                    masked[name] += spans[name][-1:] * is_masked
         offsets = dict(session.execute(select(Camera.name, Camera.clock_offset_seconds)).all())
         for job in session.scalars(select(Job).where(troubled)):
             name, status = job.camera_name, job.status
@@ -105,16 +127,47 @@ def watched(site: Site, scope: Scope) -> Watched:
             lane.waiting_files += status in jobs.UNFINISHED
             lane.damaged_files += status == JobStatus.partial
             lane.refused_files += status == JobStatus.refused
+    present = _add_live_cameras(site, scope, lanes, spans)
     chosen = [lanes[name] for name in sorted(lanes) if not scope.cameras or name in scope.cameras]
     edges = [edge for lane in chosen for span in spans[lane.camera] for edge in span]
-    edges += [moment.timestamp() for moment in (scope.after, scope.before) if moment]
+    edges += [moment.timestamp() for moment in (scope.after, scope.before) if moment] + present
     if not edges:
         return Watched(None, chosen)
     first = scope.after.timestamp() if scope.after else min(edges)
     last = scope.before.timestamp() if scope.before else max(edges)
     for lane in chosen:
         lane.watched, lane.gaps = _within(spans[lane.camera], first, last)
+        lane.is_masked = bool(_within(masked[lane.camera], first, last)[0])
+    _add_outages(site, chosen, (first, last))
     return Watched((first, last), chosen)
+
+
+def _add_live_cameras(
+    site: Site, scope: Scope, lanes: dict[str, Lane], spans: dict[str, list[Span]]
+) -> list[float]:
+    """Even one that has never answered gets a lane. With any, return the present as an edge."""
+    moment = time.time()
+    feeds = [f for f in feed_states.states(site) if not scope.cameras or f.name in scope.cameras]
+    for feed in feeds:
+        lane = lanes.setdefault(feed.name, Lane(feed.name))
+        reaches_now = scope.before is None or scope.before.timestamp() >= moment
+        lane.is_down = reaches_now and feed.state != "live"
+        if feed.state == "live" and feed.picture_at:  # The store is a second or two behind.
+            spans[feed.name].append((feed.picture_at.timestamp(), moment))
+    return [moment] if feeds else []
+
+
+def _add_outages(site: Site, lanes: list[Lane], span: Span) -> None:
+    first, last = (datetime.fromtimestamp(edge, UTC) for edge in span)
+    during = Outage.started_at < last, Outage.ended_at.is_(None) | (Outage.ended_at > first)
+    by_name = {lane.camera: lane for lane in lanes}
+    listed = select(Camera.name, Outage.started_at, Outage.ended_at, Outage.cause).join(Outage)
+    with site.store.database.read() as session:
+        for name, start, end, cause in session.execute(listed.where(*during)):
+            if name in by_name:
+                by_name[name].outages.append(
+                    ((start.timestamp(), (end or last).timestamp()), cause)
+                )
 
 
 def describe_span(span: Span, zone: ZoneInfo) -> str:

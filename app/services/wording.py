@@ -1,5 +1,6 @@
 """Amounts and times, as every page, command and report words them."""
 
+import time
 from datetime import datetime
 
 from app.errors import UserError
@@ -10,6 +11,10 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60:,} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def ago(moment: datetime) -> str:
+    return f"{duration(max(0, time.time() - moment.timestamp()))} ago"
 
 
 def count_of(count: int, noun: str) -> str:

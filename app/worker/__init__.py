@@ -1,1 +1,1 @@
-"""The process that runs jobs, and outlives any browser tab."""
+"""The process that runs jobs and live cameras, and outlives any browser tab."""

@@ -2,7 +2,6 @@
 
 import _thread
 import contextlib
-import logging
 import os
 import signal
 import sys
@@ -10,7 +9,8 @@ import threading
 
 from app.services.site import Site
 from app.settings import load_settings
-from app.worker.loop import log, work_for_ever
+from app.worker.loop import work_for_ever
+from app.worker.threads import log
 
 
 def _stop_with_server() -> None:
@@ -20,8 +20,6 @@ def _stop_with_server() -> None:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(asctime)s worker: %(message)s")
-    log.setLevel(logging.INFO)
     # Ctrl-C reaches the whole process group, and a second signal would cut the clean-up short.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-CHECK_SECONDS = 2
+CHECK_SECONDS = 1
 STOP_SECONDS = 10
 
 

@@ -1,0 +1,29 @@
+"""What an operator should know on any page: faults of the live cameras, the disk and delivery."""
+
+from app.services import feed_states, notifying, retention
+from app.services.site import Site
+from app.services.wording import count_of
+
+NAMES_LISTED = 4
+
+
+def warnings(site: Site) -> list[str]:
+    feeds = [feed for feed in feed_states.states(site) if feed.state != "paused"]
+    found = []
+    # The disk is looked at here, since a worker cannot write word of a full one.
+    if feeds and not retention.has_room_to_record(site):
+        found.append("The disk is full, so live video is not being recorded.")
+    elif unrecorded := [f.name for f in feeds if f.state == "live" and f.recording_problem]:
+        found.append(f"Not being recorded: {_names(unrecorded)}.")
+    elif feeds and retention.free_bytes(site) < 0.9 * retention.headroom_bytes(site):
+        found.append("The disk is nearly full, so only the last hour of live data is kept.")
+    if down := [feed.name for feed in feeds if feed.state == "down"]:
+        found.append(f"Down: {_names(down)}.")
+    if overdue := notifying.overdue_count(site):
+        found.append(f"Not delivered yet, and being tried again: {count_of(overdue, 'alert')}.")
+    return found
+
+
+def _names(names: list[str]) -> str:
+    more = len(names) - NAMES_LISTED
+    return ", ".join(names[:NAMES_LISTED]) + (f" and {more} more" if more > 0 else "")

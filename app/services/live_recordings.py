@@ -1,0 +1,131 @@
+"""Storing a live recording while it grows, and finishing one whose worker died."""
+
+import uuid
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import exists, select, update
+from sqlalchemy.orm import Session
+
+from app.services.feed_states import is_running
+from app.services.site import Site
+from app.services.wording import full_time
+from storage.media import sha256_of
+from storage.schema import IS_LIVE, Camera, Crop, Feed, Recording, Segment, Sighting, StartSource
+from storage.timeline import mark_stale
+from tracker.frames import Geometry
+from tracker.live.recorder import Written, start_of
+from tracker.video import UnreadableVideo, VideoFile
+
+UNANALYSED_SECONDS = 10
+"""Video that is further than this beyond the last analysed frame does not count as watched."""
+
+
+@dataclass
+class Take:
+    """A live recording as its camera's threads know it."""
+
+    origin: float
+    """The Unix time of its second zero."""
+    is_masked: bool
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    segments: list[Written] = field(default_factory=list)
+    received_seconds: float = 0
+    analysed_seconds: float = 0
+    frame_count: int = 0
+    geometry: Geometry | None = None
+    is_over: bool = False
+    recording_id: int | None = None
+    segments_stored: int = 0
+
+    @property
+    def folder(self) -> str:
+        return f"live/{self.token}"
+
+
+def segment_rows(site: Site, take: Take) -> list[Segment]:
+    """Describe the segments that have changed. Hashing is slow, so no transaction may be open."""
+    return [_row(site, take.folder, written) for written in take.segments[take.segments_stored :]]
+
+
+def store_take(
+    site: Site, session: Session, feed: Feed, take: Take, segments: list[Segment], is_over: bool
+) -> Recording:
+    recording = session.get(Recording, take.recording_id) if take.recording_id else None
+    if recording is None:
+        camera = session.get_one(Camera, feed.camera_id)
+        start = datetime.fromtimestamp(take.origin, UTC)
+        recording = Recording(camera=camera, started_at=start, start_source=StartSource.live)
+        recording.file_name = f"Live from {full_time(start.astimezone(ZoneInfo(camera.time_zone)))}"
+        recording.media_key, recording.sha256 = take.folder, take.token
+        recording.media_stamp, recording.detector = feed.claim or "", site.detector().version
+        recording.is_masked = take.is_masked
+        session.add(recording)
+    if take.geometry:
+        recording.geometry = [*take.geometry.size, take.geometry.quarter_turns]
+        recording.seconds = min(take.received_seconds, take.analysed_seconds + UNANALYSED_SECONDS)
+    recording.frame_count, recording.is_complete = take.frame_count, is_over
+    session.flush()
+    _merge(session, recording, segments)
+    return recording
+
+
+def finish_abandoned(site: Site, own_claims: Collection[str]) -> int:
+    """Adopt what a dead worker had written since its last commit, and say how many there were."""
+    is_claimed = exists().where(Feed.claim == Recording.media_stamp, is_running())
+    abandoned = select(Recording).where(IS_LIVE, ~Recording.is_complete, ~is_claimed)
+    with site.store.database.read() as session:
+        recordings = session.scalars(
+            abandoned.where(Recording.media_stamp.not_in(own_claims))
+        ).all()
+    for recording in recordings:
+        _finish(site, recording)
+    return len(recordings)
+
+
+def crop_folder(recording_key: str) -> str:
+    return f"{recording_key}/crops"
+
+
+def _finish(site: Site, abandoned: Recording) -> None:
+    media, own = site.store.media, Sighting.recording_id == abandoned.id
+    whole = select(Segment.media_key).where(Segment.sha256.is_not(None))
+    with site.store.database.read() as session:
+        done = set(session.scalars(whole.filter_by(recording_id=abandoned.id)))
+    unfinished = media.keys_below(abandoned.media_key) - done - {crop_folder(abandoned.media_key)}
+    segments = []
+    for path in map(media.path, sorted(unfinished)):
+        written = Written(path, start_of(path), start_of(path), is_closed=True)
+        with suppress(UnreadableVideo):
+            for frame in VideoFile(path).frames():
+                written.end = written.start + frame.seconds
+        segments.append(_row(site, abandoned.media_key, written))
+    with site.store.database.write() as session:
+        recording = session.get_one(Recording, abandoned.id)
+        _merge(session, recording, segments)
+        ends = (min(s.end_seconds, recording.seconds + UNANALYSED_SECONDS) for s in segments)
+        recording.seconds, recording.is_complete = max([recording.seconds, *ends]), True
+        mark_stale(session, own & Sighting.is_open)
+        session.execute(update(Sighting).where(own, Sighting.is_open).values(is_open=False))
+        used = set(session.scalars(select(Crop.media_key).join(Sighting).where(own)))
+    for key in media.keys_below(crop_folder(abandoned.media_key)) - used:
+        media.delete(key)
+
+
+def _row(site: Site, folder: str, written: Written) -> Segment:
+    is_closed, key = written.is_closed, f"{folder}/{written.path.name}"
+    segment = Segment(start_seconds=start_of(written.path), end_seconds=written.end, media_key=key)
+    segment.sha256 = None
+    if is_closed:
+        segment.sha256 = sha256_of(written.path) if site.store.media.stamp(key) else ""
+    return segment
+
+
+def _merge(session: Session, recording: Recording, segments: list[Segment]) -> None:
+    for segment in segments:
+        if segment.sha256 != "":  # A full disk kept its file from being made.
+            segment.recording_id = recording.id
+            session.merge(segment)

@@ -1,0 +1,1 @@
+"""Live cameras as a source: reading, recording, and keeping up with them."""

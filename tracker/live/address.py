@@ -1,0 +1,79 @@
+"""A camera's address as people type it, as FFmpeg needs it, and as it may be shown."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+SCHEMES = ("rtsp", "rtsps", "http", "https")
+LONGEST_ADDRESS, LONGEST_LOG_IN = 1000, 127
+"""FFmpeg cuts a longer user name and password short."""
+HIDDEN = "***"
+
+_URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+)://(?P<rest>.*)", re.S)
+_PLACE = re.compile(r"(?P<host>(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::\d{1,5})?)(?P<path>[/?].*)?")
+_FIELD_WITH_AT = re.compile(r"[^:@/?]+(?::\d+)?[/?][^@]*=")
+"""An @ after this belongs to a field of the path, as in `?password=a@b`."""
+_ENCODED = re.compile(r"(?:[^%]|%[0-9A-Fa-f]{2})*", re.S)
+
+
+class BadAddress(Exception):
+    """The message never repeats the address, which may hold a password."""
+
+
+@dataclass(frozen=True)
+class Url:
+    scheme: str
+    host: str
+    path: str = field(repr=False)
+    user: str | None = None
+    password: str = field(default="", repr=False)
+
+    def __str__(self) -> str:
+        """Some cameras take their password as a field of the path, so all fields are hidden."""
+        log_in = "" if self.user is None else f"{self.user}:{HIDDEN}@" if self.password else HIDDEN
+        path = re.sub(r"([=?;]).*", rf"\1{HIDDEN}", self.path)
+        return f"{self.scheme}://{log_in}{'@' * (log_in == HIDDEN)}{self.host}{path}"
+
+    def readings(self) -> list[str]:
+        """List what to try in turn, since `%40` in a password may be an @ or those three signs."""
+        if self.user is None:
+            return [self._with("")]
+        typed = self.user, self.password
+        decoded = [unquote(part) if _ENCODED.fullmatch(part) else part for part in typed]
+        log_ins = dict.fromkeys(":".join(map(_encoded, each)) for each in (decoded, typed))
+        return [self._with(f"{each}@") for each in log_ins if len(each) <= LONGEST_LOG_IN]
+
+    def to_store(self) -> str:
+        return self._with("" if self.user is None else f"{self.user}:{self.password}@")
+
+    def _with(self, log_in: str) -> str:
+        return f"{self.scheme}://{log_in}{self.host}{self.path}"
+
+
+def parse(typed: str, user: str = "", password: str = "") -> Url | Path:
+    """A path names a file to replay. A user and password given apart are taken exactly."""
+    typed = typed.strip()
+    if len(typed) > LONGEST_ADDRESS:
+        raise BadAddress(f"An address has at most {LONGEST_ADDRESS:,} characters.")
+    if not (found := _URL.fullmatch(typed)):
+        return Path(typed).expanduser().absolute()
+    scheme, rest = found["scheme"].lower(), found["rest"]
+    log_in, _, after = ("", "", rest) if _FIELD_WITH_AT.match(rest) else rest.rpartition("@")
+    if scheme not in SCHEMES:
+        raise BadAddress("An address starts with rtsp://, rtsps://, http:// or https://.")
+    if not (place := _PLACE.fullmatch(after)):
+        raise BadAddress("Write the address like rtsp://user:password@192.168.1.20:554/stream.")
+    own_user, _, own_password = log_in.partition(":")
+    path = (place["path"] or "").replace(" ", "%20")
+    url = Url(scheme, place["host"], path, own_user if log_in else None, own_password)
+    if user or password:
+        url = replace(url, user=_encoded(user) or own_user)
+        url = replace(url, password=_encoded(password) or own_password)
+    if not url.readings():
+        raise BadAddress(f"A user name and password have at most {LONGEST_LOG_IN} characters.")
+    return url
+
+
+def _encoded(text: str) -> str:
+    return quote(text, safe="!$&'()*,;")

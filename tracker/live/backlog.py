@@ -1,0 +1,120 @@
+"""The pictures that wait to be analysed. Under overload some are dropped, so that none is old."""
+
+import threading
+from collections import deque
+from collections.abc import Generator
+from contextlib import suppress
+from fractions import Fraction
+
+import av
+from av.stream import Stream
+
+from tracker.frames import Frame, Geometry, slot_of
+from tracker.live.connection import CodedPicture, Coding
+from tracker.live.turns import Turns
+from tracker.video import MAX_PIXELS
+
+SLACK_SECONDS = 0.5
+"""A camera that is further behind than this skips to its newest picture."""
+CATCH_UP_SECONDS = 1.5
+"""One that is further behind than this stops decoding too, until its next keyframe."""
+TIME_BASE = Fraction(1, 90_000)
+
+
+class Backlog:
+    """One thread puts pictures in, and another takes frames out."""
+
+    def __init__(self, coding: Coding, frames_per_second: float) -> None:
+        self._coding, self._rate = coding, frames_per_second
+        self._waiting: deque[CodedPicture] = deque()
+        self._changed = threading.Condition()
+        self._is_closed = self._needs_key = False
+        self._offered_slot = self._taken_slot = -1
+        self._passed, self._newest = 0, 0.0
+        self.slots_offered = 0
+        """How many frames there would have been, with time to analyse them all."""
+
+    def put(self, picture: CodedPicture) -> None:
+        with self._changed:
+            self._waiting.append(picture)
+            self._newest = max(self._newest, picture.seconds)
+            self._drop_the_old()
+            if (slot := slot_of(picture.seconds, self._rate)) > self._offered_slot:
+                self._offered_slot, self.slots_offered = slot, self.slots_offered + 1
+            if self._has_work():
+                self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+
+    def wait_until_closed(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_closed)
+
+    def frames(self, turns: Turns) -> Generator[Frame]:
+        """Each frame is yielded within a turn, which lasts until the next is asked for."""
+        decoder, geometry = decoder_for(self._coding), self._coding.geometry
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._has_work() or self._is_closed)
+                if not self._has_work():
+                    return
+            with turns.take():
+                if picture := self._next_due(decoder):
+                    geometry = geometry or Geometry.of(picture, decoder.sample_aspect_ratio)
+                    yield Frame(self._passed, _seconds(picture), picture, geometry)
+
+    def _has_work(self) -> bool:
+        return bool(self._waiting) and self._offered_slot > self._taken_slot
+
+    def _drop_the_old(self) -> None:
+        waiting = self._waiting
+        while waiting:
+            # In a sparse stream, the picture before the newest is always old.
+            is_old = len(waiting) > 2 and self._newest - waiting[0].seconds > CATCH_UP_SECONDS
+            self._needs_key = is_old or (self._needs_key and not waiting[0].is_key)
+            if not self._needs_key:
+                break
+            waiting.popleft()
+            self._passed += 1
+
+    def _next_due(self, decoder: av.VideoCodecContext) -> av.VideoFrame | None:
+        with self._changed:
+            is_behind = self._waiting and self._newest - self._waiting[0].seconds > SLACK_SECONDS
+            count = len(self._waiting)
+        due, taken = None, self._taken_slot
+        while count and (due is None or is_behind):
+            with self._changed:
+                if not self._waiting:
+                    break
+                coded = self._waiting.popleft()
+                count, self._passed = count - 1, self._passed + 1
+            with suppress(av.FFmpegError):
+                for picture in decoder.decode(as_packet(coded)):
+                    if picture.pts is not None and slot_of(_seconds(picture), self._rate) > taken:
+                        due, taken = picture, slot_of(_seconds(picture), self._rate)
+        self._taken_slot = taken
+        return due
+
+
+def decoder_for(coding: Coding) -> av.VideoCodecContext:
+    decoder = av.CodecContext.create(coding.codec, "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    # Each further thread would hold a picture back.
+    decoder.extradata, decoder.thread_count = coding.extradata, 1
+    decoder.options = {"max_pixels": str(MAX_PIXELS)}
+    return decoder
+
+
+def as_packet(picture: CodedPicture, shift: float = 0) -> "av.Packet[Stream]":
+    packet = av.Packet(len(picture.data))
+    packet.update(picture.data)
+    packet.pts, packet.time_base = round((picture.seconds + shift) / TIME_BASE), TIME_BASE
+    packet.is_keyframe = picture.is_key
+    return packet
+
+
+def _seconds(picture: av.VideoFrame) -> float:
+    return float((picture.pts or 0) * TIME_BASE)
