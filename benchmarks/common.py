@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 FOOTAGE = SHARED / "footage"
@@ -28,23 +29,30 @@ def crosscam(store: Path, *arguments: object) -> list[dict]:
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@contextmanager
-def running_app(store: Path) -> Iterator[int]:
-    """Start `streamlit run app/main.py` on a free loopback port, and give that."""
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running_app(store: Path, log: IO[bytes] | None = None) -> Iterator[int]:
+    """Start `streamlit run app/main.py` on a free loopback port, and give that."""
+    port = free_port()
     options = [f"--server.port={port}", "--server.headless=true"]
     with subprocess.Popen(
         [Path(sys.executable).with_name("streamlit"), "run", "app/main.py", *options],
         cwd=Path(__file__).resolve().parents[1],
         env=os.environ | {"CROSSCAM_DATA_DIR": str(store)},
+        stderr=log,
     ) as server:
         try:
-            while server.poll() is None:
-                with socket.socket() as client:
-                    if client.connect_ex(("127.0.0.1", port)) == 0:
-                        break
+            while server.poll() is None and not is_listening(port):
                 time.sleep(0.2)
             yield port
         finally:

@@ -218,7 +218,8 @@ def soak(rig: Rig, minutes: float) -> None:
                 urlopen(f"http://127.0.0.1:{rig.port}/{path}").read()
             time.sleep(0.5)
         uses = (
-            f"{name} {p.memory_info().rss / 1e6:.0f} MB, {p.num_threads()} threads, {p.num_fds()} files"
+            f"{name} {p.memory_info().rss / 1e6:.0f} MB, {p.num_threads()} threads, "
+            f"{p.num_fds()} files"
             for name, p in rig.processes().items()
         )
         print(f"Minute {minute}: {'; '.join(uses)}", flush=True)

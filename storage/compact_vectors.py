@@ -114,7 +114,7 @@ def with_rows(
 ) -> NDArray[Item]:
     """Write rows from a place on, in a larger copy if need be. Untouched pages cost no memory."""
     end = start + len(rows)
-    if end > len(table):
+    if end > len(table) or not start:
         old, table = table, np.empty((2 * end, *rows.shape[1:]), rows.dtype, order)
         if start:
             table[:start] = old[:start]

@@ -154,6 +154,8 @@ class Recording(Base):
     """The first and last second of each stretch that has no pictures."""
     geometry: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
     """A live recording's height, width and quarter turns, which its boxes refer to."""
+    holes: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
+    """Stretches that were recorded, but that overload or damage kept from being analysed."""
     is_masked: Mapped[bool] = mapped_column(default=False, server_default=false())
     thinned_seconds: Mapped[float] = mapped_column(default=0, server_default="0")
     """Up to here, retention has deleted the segments that show nobody."""
@@ -190,6 +192,7 @@ class Segment(Base):
     media_key: Mapped[str]
     sha256: Mapped[str | None]
     """None while it is being written."""
+    size: Mapped[int] = mapped_column(default=0)
 
 
 class Feed(Base):

@@ -13,8 +13,11 @@ def unix_time(recording: Recording, seconds: float) -> float | None:
 
 def stretches(seconds: float, gaps: list[list[float]] | None) -> list[tuple[float, float]]:
     """Return the parts of a recording that have pictures."""
-    edges = [0, *(edge for gap in gaps or () for edge in gap), seconds]
-    return list(zip(edges[::2], edges[1::2], strict=True))
+    parts, reached = [], 0.0
+    for first, last in sorted(gaps or ()):
+        parts += [(reached, first)] * (first > reached)
+        reached = max(reached, last)
+    return parts + [(reached, seconds)] * (seconds >= reached)
 
 
 def next_picture(recording: Recording, seconds: float) -> float:

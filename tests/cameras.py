@@ -1,31 +1,31 @@
-"""Real cameras on loopback: MediaMTX for RTSP, fed from files in real time."""
+"""Real cameras on loopback: MediaMTX for RTSP, fed from files in real time, and MJPEG."""
 
 import base64
 import hashlib
 import json
 import shutil
-import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 from pathlib import Path
 
 import av
+
+from app.services.pictures import as_jpeg
+from benchmarks.common import free_port, is_listening
 
 USER, PASSWORD = "viewer", "p@ss/w#rd ?%41é"
 """MediaMTX itself refuses a colon."""
 
 
 def find_mediamtx():
-    return shutil.which("mediamtx") or shutil.which("mediamtx", path=Path(sys.prefix, "mediamtx/bin"))
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return shutil.which("mediamtx") or shutil.which(
+        "mediamtx", path=Path(sys.prefix, "mediamtx/bin")
+    )
 
 
 def wait_for(condition, seconds=60, pause=0.1):
@@ -41,7 +41,7 @@ class RtspServer:
     """Anyone may publish. Reading takes the password."""
 
     def __init__(self, folder, password=PASSWORD):
-        self.port, self.process = free_port(), None
+        self.port, self.process, self.publishers = free_port(), None, []
         self.password, self._config = password, Path(folder) / f"mediamtx-{self.port}.yml"
 
     def url(self, path, password=PASSWORD):
@@ -63,17 +63,13 @@ class RtspServer:
         }
         self._config.write_text(json.dumps(settings))
         self.process = subprocess.Popen([find_mediamtx(), self._config], stdout=subprocess.DEVNULL)
-        wait_for(self._is_listening)
+        wait_for(lambda: is_listening(self.port))
         return self
 
     def kill(self):
         if self.process:
             self.process.kill()
             self.process.wait()
-
-    def _is_listening(self):
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 class Publisher:
@@ -86,6 +82,7 @@ class Publisher:
         self._skip_seconds, self._stopping = skip_seconds, threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
+        server.publishers.append(self)
 
     def stop(self):
         self._stopping.set()
@@ -123,3 +120,34 @@ class Publisher:
                             end = packet.dts * tick + 1 / video.guessed_rate
                             yield float(packet.dts * tick), packet
                     start = end
+
+
+@contextmanager
+def http_server(respond):
+    """Serve on loopback, and give the port."""
+    methods = {"do_GET": respond, "do_POST": respond, "log_message": lambda *_: None}
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), type("Handler", (BaseHTTPRequestHandler,), methods)
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def mjpeg_server(frames, rate, password):
+    pictures = [as_jpeg(frame, 80) for frame in frames]
+    log_in = base64.b64encode(f"{USER}:{password}".encode()).decode()
+
+    def respond(request):
+        is_let_in = request.headers["Authorization"] == f"Basic {log_in}"
+        request.send_response(200 if is_let_in else 401)
+        request.send_header("WWW-Authenticate", 'Basic realm="camera"')
+        request.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        request.end_headers()
+        with suppress(OSError):
+            for jpeg in cycle(pictures if is_let_in else ()):
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}"
+                request.wfile.write(f"{head}\r\n\r\n".encode() + jpeg + b"\r\n")
+                time.sleep(1 / rate)
+
+    return http_server(respond)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from app.services.site import Site
 from app.settings import load_settings
-from tests import media
+from tests import cameras, media
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 STAND_IN_YOLO = SHARED / "models" / "yolo11n.pt"
@@ -109,3 +109,21 @@ def browser():
         )
         context.set_default_timeout(60_000)
         yield context
+
+
+@pytest.fixture(scope="module")
+def rtsp_server(tmp_path_factory):
+    """Make servers and what publishes to them. All are stopped afterwards."""
+    if not cameras.find_mediamtx() and not os.environ.get("CI"):
+        pytest.skip("needs MediaMTX on the PATH")
+    made = []
+
+    def make(**options):
+        made.append(cameras.RtspServer(tmp_path_factory.mktemp("rtsp"), **options))
+        return made[-1]
+
+    yield make
+    for server in made:
+        server.kill()
+        for publisher in server.publishers:
+            publisher.stop()

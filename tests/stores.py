@@ -7,9 +7,11 @@ import numpy as np
 from sqlalchemy import select
 
 from app.services.linking import link_pending
+from app.services.pictures import as_jpeg
 from app.services.recordings import add_sightings
 from storage import encoders
-from storage.schema import Camera, Link, Recording, Sighting, StartSource
+from storage.schema import Camera, Crop, Link, Recording, Segment, Sighting, StartSource
+from tests.media import empty_scene
 from tracker.sightings import BOX
 
 NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
@@ -65,3 +67,22 @@ def people(site):
     """List each person's sighting ids."""
     ids = person_ids(site)
     return sorted(sorted(s for s in ids if ids[s] == person) for person in set(ids.values()))
+
+
+def add_live_recording(site, camera, passes, hours=0, seconds=600, size=1, **sighting_facts):
+    """Give it ten-second segments and a crop per sighting, as files that stand in for them."""
+    ids = add_recording(site, camera, passes, hours, seconds, **sighting_facts)
+    with site.store.database.write() as session:
+        recording = session.get(Sighting, ids[0]).recording
+        recording.start_source, recording.geometry = StartSource.live, [360, 640, 0]
+        recording.media_key = folder = f"live/{recording.sha256}"
+        for start in range(0, seconds, 10):
+            site.store.media.put(key := f"{folder}/{start}.ts", b"video")
+            place = {"start_seconds": start, "end_seconds": start + 10, "media_key": key}
+            session.add(Segment(recording_id=recording.id, sha256="0", size=size, **place))
+        for row in (session.get(Sighting, id_) for id_ in ids):
+            site.store.media.put(key := f"{folder}/crops/{row.id}.jpg", as_jpeg(empty_scene()))
+            row.crops.append(
+                Crop(seconds=row.start_seconds, quality=1, media_key=key, vector=row.vector)
+            )
+    return ids

@@ -67,7 +67,7 @@ def search(
                 site, sought, scope, top=top, include_weak=include_weak, actor=actor()
             )
             doubts = searching.cautions(sought, matches)
-            last = searching.last_seen(site, sought, matches)
+            last = searching.last_seen(site, sought)
             if as_json:
                 found = {"query": name, "matches": [asdict(match) for match in matches]}
                 print_json(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NoReturn
 from zoneinfo import ZoneInfo
 
 import streamlit as st
@@ -15,6 +16,7 @@ from app.pages.widgets import (
     TIME_LIMITS,
     go,
     has_cameras,
+    notice,
     number_in_link,
     panel,
     showing_errors,
@@ -45,22 +47,25 @@ def show_playback(site: Site) -> None:
     names = camera_names(site)
     if not has_cameras(names):
         return
-    recording_id = number_in_link("recording") or _usual(recordings_of(site, names[0])).id
+    if (recording_id := number_in_link("recording")) is None:
+        _go_to(*_usual(recordings_of(site, names[0])))
     recording, second = recording_numbered(site, recording_id), number_in_link("second") or 0
     siblings = recordings_of(site, recording.camera.name)
+    span: tuple[float, float] = second, second
+    with st.container(), showing_errors():
+        span = evidence.footage_clip(site, recording.id, second).span
+        if recording.is_live and span[0] >= second + 1:
+            notice("info", "The video just before this was not kept.")
+    second = int(span[0])
     controls, screen = st.columns([1, 2.6], gap="large")
     with controls:
         with st.container(), showing_errors():
             _choose_moment(site, names, siblings, recording, second)
         _offer_steps(siblings, recording, second)
-    span: tuple[float, float] = second, second
-    with screen, showing_errors():
-        span = evidence.footage_clip(site, recording.id, second).span
+    with screen:
         source = FOOTAGE_PATH.format(recording_id=recording.id, seconds=second)
-        panel(
-            f'<video class="clip" data-source="{source}" controls autoplay muted></video>',
-            "footage",
-        )
+        player = f'<video class="clip" data-source="{source}" controls autoplay muted></video>'
+        panel(player * (span[1] > span[0]), "footage")
         start = recording.time_at(span[0])
         when = full_time(start) if start else f"{clock_time(span[0])}; the start time is unknown"
         text(f"{recording.camera.name}, from {when}")
@@ -71,9 +76,10 @@ def show_playback(site: Site) -> None:
     cards.show_cards(site, map(cards.card, seen), "in-clip")
 
 
-def _usual(recordings: Sequence[Recording]) -> Recording:
-    """Start with a live camera's latest recording, or else with the earliest file."""
-    return next((r for r in reversed(recordings) if r.is_live and r.seconds), recordings[0])
+def _usual(recordings: Sequence[Recording]) -> tuple[int, float]:
+    """Start with a live camera's latest video, or else with the earliest file."""
+    live = [(r.id, max(0, r.seconds - STEP)) for r in recordings if r.is_live and r.seconds]
+    return live[-1] if live else (recordings[0].id, 0)
 
 
 def _choose_moment(
@@ -84,7 +90,7 @@ def _choose_moment(
     moment, zone = recording.time_at(second), ZoneInfo(recording.camera.time_zone)
     chosen = st.selectbox("Camera", names, names.index(camera), key=f"camera{here}")
     if chosen != camera:
-        place = _usual(recordings_of(site, chosen)).id, 0.0
+        place = _usual(recordings_of(site, chosen))
         with suppress(UserError):  # Stay at the same time, if that camera has it.
             place = footage_at(site, chosen, moment) if moment else place
         _go_to(*place)
@@ -94,7 +100,10 @@ def _choose_moment(
     )
     if file != recording.id:
         _go_to(file, 0)
-    if (last := math.ceil(recording.seconds) - 1) > 0:
+    # A slider whose end moves, as a live recording's does, would forget each drag.
+    if st.session_state.get("slider", (None, 0))[0] != here:
+        st.session_state["slider"] = here, math.ceil(recording.seconds) - 1
+    if (last := st.session_state["slider"][1]) > 0:
         position = st.slider("Seconds into it", 0, last, min(second, last), key=f"second{here}")
         if position != second:
             _go_to(recording.id, position)
@@ -119,5 +128,5 @@ def _offer_steps(siblings: Sequence[Recording], recording: Recording, second: in
             _go_to(*later[0])
 
 
-def _go_to(recording_id: int, seconds: float) -> None:
+def _go_to(recording_id: int, seconds: float) -> NoReturn:
     go("playback", recording=recording_id, second=int(seconds))

@@ -25,7 +25,7 @@ from app.services import decisions, feed_states, saved_searches
 from app.services.cameras import camera_names
 from app.services.footage import coverage
 from app.services.saved_searches import SavedSearch
-from app.services.search import CANDIDATES, Match, Query, cautions, last_seen, search
+from app.services.search import Match, Query, cautions, last_seen, search
 from app.services.site import Site
 from app.services.watching import Watched, watched
 from app.services.wording import count_of
@@ -33,7 +33,7 @@ from reid.crops import Pixels
 from storage.scope import Scope
 
 PAGE_SIZE = 24
-LAST_SEEN_SECONDS = 2
+LAST_SEEN_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -155,13 +155,13 @@ def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bo
     answer, query = _answer(site, saved, scope, include_weak), saved.query
     matches, has_more = answer.matches[: answer.top], len(answer.matches) > answer.top
     with st.container():
-        if last_seen(site, query, answer.matches):
-            st.fragment(_show_last_seen, run_every=LAST_SEEN_SECONDS)(site, query, answer.matches)
+        if is_live := bool(feed_states.states(site)):
+            st.fragment(_show_last_seen, run_every=LAST_SEEN_SECONDS)(site, query)
     covered = st.container()
     with st.container():
         if answer.waiting:
             notice("warning", f"These results may be incomplete. {answer.waiting}")
-        if answer.waiting or feed_states.states(site):
+        if answer.waiting or is_live:
             st.button("Search again", on_click=st.session_state.pop, args=("answer", None))
     with st.container():
         if matches:
@@ -190,8 +190,8 @@ def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bo
     cards.show_decisions(site, decisions.in_search(site, saved.id))
 
 
-def _show_last_seen(site: Site, query: Query, matches: list[Match]) -> None:
-    if last := last_seen(site, query, matches):
+def _show_last_seen(site: Site, query: Query) -> None:
+    if last := last_seen(site, query):
         id_ = last.seen.sighting_id
         crop = cards.crop_html(id_, f'data-action="play" data-id="{id_}" title="Sighting {id_}"')
         with st.container(horizontal=True, vertical_alignment="center", key="last-seen"):
@@ -214,7 +214,7 @@ def _answer(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) ->
                 site,
                 query,
                 scope,
-                top=max(top + 1, CANDIDATES),
+                top=top + 1,
                 include_weak=include_weak,
                 actor=ACTOR,
             )

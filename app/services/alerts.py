@@ -64,7 +64,7 @@ def raise_once(
 
 
 def raise_for_last_hour(site: Site, watch: Watch, known: Collection[int]) -> int:
-    """Only the latest is sent on, so that a new watch does not flood anyone's phone."""
+    """Only the latest and those still in view are sent on, so as not to flood anyone's phone."""
     scope, by_camera = (
         Scope(after=now() - LOOK_BACK, before=now(), needs_time=True),
         defaultdict(list),
@@ -86,7 +86,8 @@ def raise_for_last_hour(site: Site, watch: Watch, known: Collection[int]) -> int
     with site.store.database.write() as session:
         for _, id_, seconds in sorted(hits):
             if stored := session.get(Sighting, id_):
-                count += raise_once(session, watch, stored, seconds, notify=id_ == max(hits)[1])
+                notify = stored.is_open or id_ == max(hits)[1]
+                count += raise_once(session, watch, stored, seconds, notify=notify)
     return count
 
 

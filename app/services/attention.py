@@ -15,8 +15,8 @@ def warnings(site: Site) -> list[str]:
         found.append("The disk is full, so live video is not being recorded.")
     elif unrecorded := [f.name for f in feeds if f.state == "live" and f.recording_problem]:
         found.append(f"Not being recorded: {_names(unrecorded)}.")
-    elif feeds and retention.free_bytes(site) < 0.9 * retention.headroom_bytes(site):
-        found.append("The disk is nearly full, so only the last hour of live data is kept.")
+    elif feeds and retention.free_bytes(site) < 1.2 * retention.headroom_bytes(site):
+        found.append("The disk is nearly full, so the oldest live data is deleted early.")
     if down := [feed.name for feed in feeds if feed.state == "down"]:
         found.append(f"Down: {_names(down)}.")
     if overdue := notifying.overdue_count(site):

@@ -63,11 +63,10 @@ def is_running() -> ColumnElement[bool]:
 
 
 def states(site: Site) -> list[FeedState]:
-    ongoing = select(Outage.camera_id, Outage.cause).filter_by(ended_at=None)
     with site.store.database.read() as session:
-        causes = dict(session.execute(ongoing).all())
+        ongoing = {o.camera_id: o for o in session.scalars(select(Outage).filter_by(ended_at=None))}
         feeds = session.scalars(select(Feed).join(Camera).order_by(Camera.name))
-        return [_state(feed, causes.get(feed.camera_id)) for feed in feeds]
+        return [_state(feed, ongoing.get(feed.camera_id)) for feed in feeds]
 
 
 def free_feeds(session: Session, busy: Collection[int]) -> list[Feed]:
@@ -85,14 +84,17 @@ def claim(session: Session, feed: Feed) -> None:
     feed.claim, feed.heartbeat_at = uuid.uuid4().hex, now()
 
 
-def _state(feed: Feed, cause: str | None) -> FeedState:
+def _state(feed: Feed, outage: Outage | None) -> FeedState:
     state: State = "live"
+    cause = outage.cause if outage else None
     if feed.is_paused:
         state = "paused"
+    elif outage and cause == outages.NEW and now() - outage.started_at < 2 * SILENCE:
+        state = "connecting"
     elif feed.heartbeat_at is None or now() - feed.heartbeat_at > SILENCE:
-        state, cause = "down", "no worker has started it"
+        state, cause = "down", "no worker is running it, or the store cannot be written"
     elif cause:
-        state = "connecting" if cause == outages.NEW else "down"
+        state = "down"
     elif feed.picture_at is None or now() - feed.picture_at > SILENCE:
         state, cause = "down", "none of its pictures is analysed"
     return FeedState(

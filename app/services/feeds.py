@@ -17,9 +17,9 @@ from storage.columns import now
 from storage.schema import Camera, Event, Feed, Recording
 from tracker.frames import Frame
 from tracker.live.address import BadAddress, Url, parse
-from tracker.live.connection import CameraDown
+from tracker.live.connection import CameraDown, replayable
 from tracker.live.trial import first_frame
-from tracker.video import UnreadableVideo, VideoFile
+from tracker.video import UnreadableVideo
 
 CONFIG_ACTOR = "config.toml"
 
@@ -111,7 +111,7 @@ def _check_file(address: Url | Path) -> None:
     """The message leaves the path out, because it may be an address that lacks its scheme."""
     if isinstance(address, Path):
         try:
-            VideoFile(address)
+            replayable(address)
         except UnreadableVideo as error:
             raise UserError(
                 f"This does not start with rtsp:// or http://, and cannot be replayed: {error}."
@@ -129,6 +129,8 @@ def _set_up(site: Site, session: Session, name: str, address: Url | Path, actor:
         feed.address, feed.claim = stored, None
         session.add(feed)
         session.flush()
+        if not feed.is_paused:
+            outages.begin(session, camera.id, now(), outages.NEW)
         _note(session, feed, "camera-add", actor, address=str(address))
     return feed
 

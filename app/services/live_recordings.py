@@ -16,12 +16,12 @@ from app.services.wording import full_time
 from storage.media import sha256_of
 from storage.schema import IS_LIVE, Camera, Crop, Feed, Recording, Segment, Sighting, StartSource
 from storage.timeline import mark_stale
-from tracker.frames import Geometry
-from tracker.live.recorder import Written, start_of
+from tracker.frames import Frame, Geometry
+from tracker.live.recorder import Written, is_segment, start_of
 from tracker.video import UnreadableVideo, VideoFile
 
-UNANALYSED_SECONDS = 10
-"""Video that is further than this beyond the last analysed frame does not count as watched."""
+UNANALYSED_SECONDS = 5
+"""A longer stretch without an analysed frame does not count as watched."""
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Take:
     segments: list[Written] = field(default_factory=list)
     received_seconds: float = 0
     analysed_seconds: float = 0
+    holes: list[list[float]] = field(default_factory=list)
     frame_count: int = 0
     geometry: Geometry | None = None
     is_over: bool = False
@@ -44,6 +45,12 @@ class Take:
     @property
     def folder(self) -> str:
         return f"live/{self.token}"
+
+    def note_analysed(self, frame: Frame) -> None:
+        if frame.seconds - self.analysed_seconds > UNANALYSED_SECONDS:
+            self.holes.append([self.analysed_seconds, frame.seconds])
+        self.analysed_seconds, self.frame_count = frame.seconds, frame.number
+        self.geometry = frame.geometry
 
 
 def segment_rows(site: Site, take: Take) -> list[Segment]:
@@ -68,6 +75,7 @@ def store_take(
         recording.geometry = [*take.geometry.size, take.geometry.quarter_turns]
         recording.seconds = min(take.received_seconds, take.analysed_seconds + UNANALYSED_SECONDS)
     recording.frame_count, recording.is_complete = take.frame_count, is_over
+    recording.holes = take.holes.copy() or None
     session.flush()
     _merge(session, recording, segments)
     return recording
@@ -86,6 +94,12 @@ def finish_abandoned(site: Site, own_claims: Collection[str]) -> int:
     return len(recordings)
 
 
+def close_sightings(session: Session, recording: Recording) -> None:
+    is_open = (Sighting.recording_id == recording.id) & Sighting.is_open
+    mark_stale(session, is_open)
+    session.execute(update(Sighting).where(is_open).values(is_open=False))
+
+
 def crop_folder(recording_key: str) -> str:
     return f"{recording_key}/crops"
 
@@ -95,9 +109,9 @@ def _finish(site: Site, abandoned: Recording) -> None:
     whole = select(Segment.media_key).where(Segment.sha256.is_not(None))
     with site.store.database.read() as session:
         done = set(session.scalars(whole.filter_by(recording_id=abandoned.id)))
-    unfinished = media.keys_below(abandoned.media_key) - done - {crop_folder(abandoned.media_key)}
+    unfinished = media.keys_below(abandoned.media_key) - done
     segments = []
-    for path in map(media.path, sorted(unfinished)):
+    for path in filter(is_segment, map(media.path, sorted(unfinished))):
         written = Written(path, start_of(path), start_of(path), is_closed=True)
         with suppress(UnreadableVideo):
             for frame in VideoFile(path).frames():
@@ -108,8 +122,7 @@ def _finish(site: Site, abandoned: Recording) -> None:
         _merge(session, recording, segments)
         ends = (min(s.end_seconds, recording.seconds + UNANALYSED_SECONDS) for s in segments)
         recording.seconds, recording.is_complete = max([recording.seconds, *ends]), True
-        mark_stale(session, own & Sighting.is_open)
-        session.execute(update(Sighting).where(own, Sighting.is_open).values(is_open=False))
+        close_sightings(session, recording)
         used = set(session.scalars(select(Crop.media_key).join(Sighting).where(own)))
     for key in media.keys_below(crop_folder(abandoned.media_key)) - used:
         media.delete(key)
@@ -118,9 +131,9 @@ def _finish(site: Site, abandoned: Recording) -> None:
 def _row(site: Site, folder: str, written: Written) -> Segment:
     is_closed, key = written.is_closed, f"{folder}/{written.path.name}"
     segment = Segment(start_seconds=start_of(written.path), end_seconds=written.end, media_key=key)
-    segment.sha256 = None
-    if is_closed:
-        segment.sha256 = sha256_of(written.path) if site.store.media.stamp(key) else ""
+    is_there = site.store.media.stamp(key) is not None
+    segment.size = written.path.stat().st_size if is_there else 0
+    segment.sha256 = (sha256_of(written.path) if is_there else "") if is_closed else None
     return segment
 
 

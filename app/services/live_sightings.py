@@ -85,8 +85,13 @@ class LiveSightings:
             raise
         return changes
 
+    def has_newcomer(self) -> bool:
+        return any(entry.id is None for entry in self._entries.values())
+
     def drop_ended(self) -> None:
-        self._entries = {key: entry for key, entry in self._entries.items() if entry.is_open}
+        self._entries = {
+            key: entry for key, entry in self._entries.items() if entry.is_open or entry.hits
+        }
 
     def _compare(self, key: int, entry: _Entry, watch: Watch) -> None:
         crops = _crop_times(entry.tracked)

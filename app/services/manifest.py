@@ -113,6 +113,7 @@ def _source(recording: Recording, exhibits: Sequence[Exhibit]) -> Facts:
         "camera": recording.camera.name,
         "start": recording.time_at(0),
         "start_by_camera_clock": stated,
+        "clock_offset_applies": not recording.is_live,
         "start_source": describe_source(recording.start_source, stated),
         "stated_frame_rate": rate and round(rate, 3),
         "true_frame_rate": rate and round(rate / recording.time_scale, 3),

@@ -5,6 +5,7 @@ An alert is marked as sent only afterwards, so a crash can repeat one but never 
 
 import hashlib
 import logging
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 SENDING = timedelta(seconds=10)
 """If nothing is heard of an attempt for this long, another worker may make the next."""
 LONGEST_WAIT_SECONDS = 120
+PLAIN_SERVICES = "JSON", "XML", "Form", "E-Mail", "MQTT"
+_CHAT_MARKUP = re.compile(r"(?<=[@<])|(?<=\])(?=\()")
+"""Where an unseen character keeps a chat from making a mention or a link of a name."""
 
 
 @dataclass(frozen=True)
@@ -111,12 +115,9 @@ def _send(site: Site, target: Target, alert: alerts.Raised) -> bool:
         f"Alert {alert.id}, sighting {seen.sighting_id}, score {alert.score:.2f}. "
         "It is a match by appearance: check the clip.",
     )
-    return bool(
-        apprise.Apprise(target.service).notify(
-            "\n".join(filter(None, lines)),
-            " ".join(f"Crosscam: {alert.watch} on {seen.camera}".split()),
-            apprise.NotifyType.WARNING,
-            apprise.NotifyFormat.TEXT,
-            attach=picture,
-        )
-    )
+    body = "\n".join(filter(None, lines))
+    title = " ".join(f"Crosscam: {alert.watch} on {seen.camera}".split())
+    if not str(target.service.service_name).startswith(PLAIN_SERVICES):
+        body, title = (_CHAT_MARKUP.sub("\u2060", text) for text in (body, title))
+    kind, form = apprise.NotifyType.WARNING, apprise.NotifyFormat.TEXT
+    return bool(apprise.Apprise(target.service).notify(body, title, kind, form, attach=picture))

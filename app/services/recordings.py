@@ -71,7 +71,7 @@ def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
         crops = select(Crop.sighting_id, Crop.media_key).join(Sighting)
         stored = session.execute(crops.where(Sighting.recording_id == recording.id)).all()
         job.sighting_count = len({sighting_id for sighting_id, _ in stored})
-        leftovers += media.keys_below(_crop_folder(recording)) - {key for _, key in stored}
+        leftovers += media.keys_below(crop_folder(recording)) - {key for _, key in stored}
     for key in leftovers:
         media.delete(key)
     return recording
@@ -95,7 +95,7 @@ def discard_unfinished(session: Session, job: Job) -> list[str]:
     users += [TravelTime.first_id, TravelTime.second_id]
     is_unused = [Camera.plan_x.is_(None), *(Camera.id.not_in(select(column)) for column in users)]
     session.execute(delete(Camera).where(Camera.id == recording.camera_id, *is_unused))
-    return [_crop_folder(recording)]
+    return [crop_folder(recording)]
 
 
 def is_stored(site: Site, recording: Recording, tracked: Tracked) -> bool:
@@ -118,7 +118,7 @@ def store_sightings(site: Site, claimed: Job, recording: Recording, found: list[
 
     Each sighting is a person of its own until it has been linked.
     """
-    sightings = [with_crops(site, _crop_folder(recording), tracked) for tracked in found]
+    sightings = [with_crops(site, crop_folder(recording), tracked) for tracked in found]
     with site.store.database.write() as session:
         jobs.renew(session, claimed).sighting_count += len(found)
         encoder = encoders.require(session, site.encoder_file.sha256)
@@ -180,5 +180,5 @@ def with_crops(site: Site, folder: str, tracked: Tracked) -> Sighting:
     return sighting
 
 
-def _crop_folder(recording: Recording) -> str:
+def crop_folder(recording: Recording) -> str:
     return f"crops/{recording.id}-{recording.sha256[:16]}"

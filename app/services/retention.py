@@ -3,21 +3,28 @@
 import shutil
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from itertools import compress
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, delete, exists, func, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import Session
 
+from app.services.linking import Rows
+from app.services.recordings import crop_folder
 from app.services.site import Site
 from storage import jobs
 from storage.schema import (
     IS_LIVE,
     Alert,
+    AlertState,
     CaseEntry,
     Crop,
     Discard,
     Encoder,
-    Event,
     Job,
     Link,
     Outage,
@@ -34,7 +41,7 @@ from tracker.clips import MARGIN_SECONDS
 HOUR, DAY, GIGABYTE = 3600, 86400, 10**9
 SPARED_SECONDS = HOUR
 """The latest video is never deleted for room, since something else may be filling the disk."""
-STEP_SECONDS = 600
+STEP_SECONDS, LONGEST_RECORDING_SECONDS = 600, 3 * HOUR
 RESERVE_SHARE = 0.2
 """Of the headroom. Below it recording pauses, so that sightings and alerts can still be stored."""
 BATCH = 500
@@ -54,20 +61,24 @@ def has_room_to_record(site: Site) -> bool:
 
 
 def retain(site: Site, now: float | None = None) -> None:
-    now, rules = now or time.time(), site.settings.retention
-    _empty_discards(site)
+    now, rules, before = now or time.time(), site.settings.retention, _deletions(site)
     oldest = _cutoff(now, rules.sighting_days * DAY)
-    count = _expire_sightings(site, oldest)
-    _thin(site, now - rules.video_hours * HOUR)
-    _expire_history(site, _moment(oldest))
-    if rules.import_days is not None:
-        count += _expire_imports(site, _moment(now - rules.import_days * DAY))
-    if count := count + _make_room(site, now - SPARED_SECONDS):
-        with site.store.database.write() as session:
-            session.execute(update(Encoder).values(deletions=Encoder.deletions + 1))
-            session.add(Event(actor="crosscam", action="retention", details={"sightings": count}))
-        with site.store.database.read() as session:
-            site.store.index.forget_deleted(session)
+    try:
+        _expire_sightings(site, oldest)
+        _thin(site, now - rules.video_hours * HOUR)
+        _expire_history(site, _moment(oldest))
+        if rules.import_days is not None:
+            _expire_imports(site, _moment(now - rules.import_days * DAY))
+        _make_room(site, now)
+    finally:
+        if _deletions(site) != before:
+            with site.store.database.read() as session:
+                site.store.index.forget_deleted(session)
+
+
+def _deletions(site: Site) -> int:
+    with site.store.database.read() as session:
+        return session.scalar(select(func.max(Encoder.deletions))) or 0
 
 
 def _cutoff(now: float, age: float) -> float:
@@ -76,61 +87,67 @@ def _cutoff(now: float, age: float) -> float:
     return (now - age) // step * step
 
 
-def _make_room(site: Site, latest: float) -> int:
-    """Delete the oldest video that shows nobody, and only then the oldest sightings."""
-    count, goal = 0, headroom_bytes(site)
-    if free_bytes(site) >= goal:
-        return 0
-    starts = select(Recording.started_at, Recording.seconds).where(IS_LIVE)
+def _make_room(site: Site, now: float) -> None:
+    """Delete the oldest first. In the last day, video that shows nobody goes before sightings."""
+    if (free := free_bytes(site)) >= headroom_bytes(site):
+        return
+    latest = now - SPARED_SECONDS
+    spans = select(Recording.started_at, Recording.seconds).where(IS_LIVE)
     with site.store.database.read() as session:
-        spans = [(start.timestamp(), length) for start, length in session.execute(starts) if start]
-    steps = {
-        min(latest, (start + offset) // STEP_SECONDS * STEP_SECONDS + STEP_SECONDS)
-        for start, length in spans
-        for offset in range(0, int(length) + STEP_SECONDS + 1, STEP_SECONDS)
-    }
-    for takes_sightings in (False, True):
-        for cutoff in sorted(steps):
-            if free_bytes(site) >= 1.1 * goal:
-                return count
-            count += _expire_sightings(site, cutoff) if takes_sightings else _thin(site, cutoff)
-    return count
+        within_reach = free + (session.scalar(select(func.sum(Segment.size))) or 0)
+        steps = {
+            (start.timestamp() + offset) // STEP_SECONDS * STEP_SECONDS + STEP_SECONDS
+            for start, length in session.execute(spans)
+            for offset in range(0, int(length) + STEP_SECONDS + 1, STEP_SECONDS)
+            if start
+        }
+    # If other files have taken the room, deleting everything would win nothing.
+    goals = (share * headroom_bytes(site) for share in (1.1, 1.5 * RESERVE_SHARE))
+    if (goal := next((goal for goal in goals if goal <= within_reach), None)) is None:
+        return
+    rolling = min(latest, now - site.settings.retention.video_hours * HOUR)
+    old = sorted(step for step in steps if step <= rolling)
+    recent = sorted({min(step, latest) for step in steps if step > rolling})
+    expire = partial(_expire_sightings, spares_alerts=True)
+    for remove, cutoffs in ((expire, old), (_thin, recent), (expire, recent)):
+        for cutoff in cutoffs:
+            if free_bytes(site) >= goal:
+                return
+            remove(site, cutoff, since=cutoff - LONGEST_RECORDING_SECONDS)
 
 
-def _thin(site: Site, cutoff: float) -> int:
+def _thin(site: Site, cutoff: float, since: float = 0) -> None:
     """Delete the segments that show nobody. They were searched, so they still count as watched."""
-    for id_ in _live_recordings(site, cutoff, Recording.thinned_seconds < Recording.seconds):
+    for id_ in _live_recordings(site, since, cutoff, Recording.thinned_seconds < Recording.seconds):
         with site.store.database.write() as session:
             recording = session.get_one(Recording, id_)
             reach = _reach(recording, cutoff)
             _delete_unused_segments(session, recording, recording.thinned_seconds, reach)
             recording.thinned_seconds = max(recording.thinned_seconds, reach)
         _empty_discards(site)
-    return 0
 
 
-def _expire_sightings(site: Site, cutoff: float) -> int:
+def _expire_sightings(
+    site: Site, cutoff: float, since: float = 0, *, spares_alerts: bool = False
+) -> None:
     """Those in view with a case's sighting stay too, because blurring needs their boxes."""
-    saved, count = aliased(Sighting), 0
-    in_case = select(saved.id).join(CaseEntry, CaseEntry.sighting_id == saved.id)
-    in_case = in_case.where(saved.recording_id == Sighting.recording_id)
-    is_needed = in_case.where(
-        _overlaps(saved, Sighting.start_seconds, Sighting.end_seconds)
-    ).exists()
-    for id_ in _live_recordings(site, cutoff):
+    spans = select(Sighting.start_seconds, Sighting.end_seconds)
+    is_pressing = (Alert.state == AlertState.new) | Alert.is_queued
+    is_spared = exists().where(Alert.sighting_id == Sighting.id, is_pressing) & spares_alerts
+    for id_ in _live_recordings(site, since, cutoff):
         is_done = False
         while not is_done:
             with site.store.database.write() as session:
                 recording = session.get_one(Recording, id_)
-                reach = _reach(recording, cutoff)
-                old = select(Sighting.id).filter_by(recording_id=id_, is_open=False)
-                old = old.where(Sighting.end_seconds < reach, ~is_needed).limit(BATCH)
-                _delete_sightings(session, ids := session.scalars(old).all())
-                count += len(ids)
-                if is_done := len(ids) < BATCH:
+                reach, own = _reach(recording, cutoff), spans.filter_by(recording_id=id_)
+                old = own.add_columns(Sighting.id).where(Sighting.end_seconds < reach, ~is_spared)
+                rows = session.execute(old.where(~Sighting.is_open)).all()
+                is_needed = _overlapping(rows, session.execute(own.join(CaseEntry)).all())
+                ids = [row.id for row in compress(rows, ~is_needed)]
+                _delete_sightings(session, ids[:BATCH])
+                if is_done := len(ids) <= BATCH:
                     _shorten(session, recording, reach)
             _empty_discards(site)
-    return count
 
 
 def _shorten(session: Session, recording: Recording, reach: float) -> None:
@@ -150,7 +167,7 @@ def _shorten(session: Session, recording: Recording, reach: float) -> None:
         recording.gaps = [[start, end] for start, end in gaps if end - start > 0.5] or None
 
 
-def _expire_imports(site: Site, cutoff: datetime) -> int:
+def _expire_imports(site: Site, cutoff: datetime) -> None:
     """A file goes whole, by when it was imported. One imported in place stays on its disk."""
     own_jobs = Job.recording_id == Recording.id
     is_recent = exists().where(
@@ -158,18 +175,17 @@ def _expire_imports(site: Site, cutoff: datetime) -> int:
     )
     in_case = select(CaseEntry).join(Sighting).where(Sighting.recording_id == Recording.id).exists()
     old = select(Recording).where(~IS_LIVE, Recording.is_complete, ~is_recent, ~in_case).limit(1)
-    count = 0
     while True:
         with site.store.database.write() as session:
             if (recording := session.scalar(old)) is None:
-                return count
+                return
             ids = session.scalars(select(Sighting.id).filter_by(recording_id=recording.id)).all()
             for first in range(0, len(ids), BATCH):
                 _delete_sightings(session, ids[first : first + BATCH])
             session.execute(delete(Job).filter_by(recording_id=recording.id))
-            session.add(Discard(media_key=recording.media_key))
+            keys = recording.media_key, crop_folder(recording)
+            session.add_all(Discard(media_key=key) for key in keys)
             session.delete(recording)
-            count += len(ids)
         _empty_discards(site)
 
 
@@ -194,30 +210,36 @@ def _delete_sightings(session: Session, ids: Sequence[int]) -> None:
     session.execute(delete(Sighting).where(Sighting.id.in_(ids)))
     is_empty = ~exists().where(Link.person_id == Person.id)
     session.execute(delete(Person).where(Person.id.in_(people), is_empty))
+    session.execute(update(Encoder).values(deletions=Encoder.deletions + 1))
 
 
 def _delete_unused_segments(
     session: Session, recording: Recording, first: float, last: float
 ) -> None:
-    shows_someone = exists().where(
-        Sighting.recording_id == recording.id,
-        _overlaps(Sighting, Segment.start_seconds, Segment.end_seconds),
-    )
-    unused = delete(Segment).filter_by(recording_id=recording.id)
-    unused = unused.where(Segment.end_seconds.between(first, last), Segment.sha256.is_not(None))
-    keys = session.scalars(unused.where(~shows_someone).returning(Segment.media_key)).all()
-    session.add_all(Discard(media_key=key) for key in keys)
+    spans = select(Segment.start_seconds, Segment.end_seconds, Segment.media_key)
+    spans = spans.filter_by(recording_id=recording.id).where(Segment.sha256.is_not(None))
+    if old := session.execute(spans.where(Segment.end_seconds.between(first, last))).all():
+        seen = select(Sighting.start_seconds, Sighting.end_seconds)
+        sightings = session.execute(seen.filter_by(recording_id=recording.id)).all()
+        keys = [row.media_key for row in compress(old, ~_overlapping(old, sightings))]
+        unused = delete(Segment).filter_by(recording_id=recording.id)
+        session.execute(unused.where(Segment.media_key.in_(keys)))
+        session.add_all(Discard(media_key=key) for key in keys)
 
 
-def _overlaps(sighting: type[Sighting], start: object, end: object) -> ColumnElement[bool]:
-    is_begun = sighting.start_seconds - MARGIN_SECONDS <= end
-    return is_begun & (sighting.end_seconds + MARGIN_SECONDS >= start)
+def _overlapping(rows: Rows, sightings: Rows) -> NDArray[np.bool_]:
+    """Say which rows meet a sighting's clip. Each row begins with its start and end."""
+    own, seen = (np.reshape([row[:2] for row in each], (-1, 2)) for each in (rows, sightings))
+    gaps = np.maximum(own[:, :1] - seen[:, 1], seen[:, 0] - own[:, 1:])
+    return np.asarray((gaps <= MARGIN_SECONDS).any(1))
 
 
-def _live_recordings(site: Site, cutoff: float, *which: ColumnElement[bool]) -> Sequence[int]:
-    begun = select(Recording.id).where(IS_LIVE, Recording.started_at < _moment(cutoff), *which)
+def _live_recordings(
+    site: Site, since: float, cutoff: float, *which: ColumnElement[bool]
+) -> Sequence[int]:
+    is_begun = Recording.started_at.between(_moment(since), _moment(cutoff))
     with site.store.database.read() as session:
-        return session.scalars(begun.order_by(Recording.id)).all()
+        return session.scalars(select(Recording.id).where(IS_LIVE, is_begun, *which)).all()
 
 
 def _reach(recording: Recording, cutoff: float) -> float:
@@ -228,14 +250,17 @@ def _reach(recording: Recording, cutoff: float) -> float:
 
 
 def _empty_discards(site: Site) -> None:
+    """A file that cannot be deleted is tried again next time, and holds up no other."""
     with site.store.database.read() as session:
-        last = session.scalar(select(func.max(Discard.id)))
-        keys = session.scalars(select(Discard.media_key)).all()
-    for key in keys:
-        site.store.media.delete(key)
-    if last:
+        discards = session.execute(select(Discard.id, Discard.media_key)).all()
+    for first in range(0, len(discards), BATCH):
+        done = []
+        for id_, key in discards[first : first + BATCH]:
+            with suppress(OSError):
+                site.store.media.delete(key)
+                done.append(id_)
         with site.store.database.write() as session:
-            session.execute(delete(Discard).where(Discard.id <= last))
+            session.execute(delete(Discard).where(Discard.id.in_(done)))
 
 
 def _moment(unix_time: float) -> datetime:

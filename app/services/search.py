@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import compress
 from typing import Literal
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
@@ -19,11 +20,13 @@ from reid.crops import Floats, Pixels
 from reid.encoder import mean_vector
 from reid.model_file import Thresholds
 from storage import encoders
+from storage.columns import now
 from storage.schema import IS_LIVE, Event, Link, Sighting
 from storage.scope import Scope
 
 CANDIDATES = 100
 """At least this many are ranked, to see how well look-alikes score."""
+RECENT = timedelta(minutes=15)
 
 Strength = Literal["strong", "possible", "weak"]
 
@@ -70,6 +73,21 @@ class Query:
 def search(
     site: Site, query: Query, scope: Scope, *, top: int, include_weak: bool, actor: str
 ) -> list[Match]:
+    matches = _ranked(site, query, scope, top, include_weak)
+    details = {
+        "from_photos": query.vector is not None,
+        "confirmed": list(query.confirmed),
+        "cameras": list(scope.cameras),
+        "after": scope.after and scope.after.isoformat(),
+        "before": scope.before and scope.before.isoformat(),
+        "matches": len(matches),
+    }
+    with site.store.database.write() as session:
+        session.add(Event(actor=actor, action="search", details=details))
+    return matches
+
+
+def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool) -> list[Match]:
     model, judged = site.claim_encoder(), {*query.confirmed, *query.rejected}
     thresholds = model.card.thresholds
     with site.store.database.read() as session:
@@ -95,24 +113,22 @@ def search(
                     "strong" if seen.sighting_id in strong and not is_marked_down else strength
                 )
                 matches.append(Match(**vars(seen), score=round(score, 4), strength=strength))
-    details = {
-        "from_photos": query.vector is not None,
-        "confirmed": list(query.confirmed),
-        "cameras": list(scope.cameras),
-        "after": scope.after and scope.after.isoformat(),
-        "before": scope.before and scope.before.isoformat(),
-        "matches": len(matches),
-    }
-    with site.store.database.write() as session:
-        session.add(Event(actor=actor, action="search", details=details))
     return matches
 
 
-def last_seen(site: Site, query: Query, matches: Sequence[Match]) -> LastSeen | None:
+def last_seen(site: Site, query: Query) -> LastSeen | None:
     """Find the latest live sighting of those confirmed, the strong matches, or else the best.
 
-    Their people count too, so that the answer moves on as the cameras see more.
+    It heeds no filter, which could hide a later one. Those linked to them count too.
     """
+    with site.store.database.read() as session:
+        if not session.scalar(select(exists().where(IS_LIVE))):
+            return None
+    # In a long archive, the latest sightings need not be among the best.
+    scopes = Scope(), Scope(after=now() - RECENT, needs_time=True)
+    matches = [
+        match for scope in scopes for match in _ranked(site, query, scope, CANDIDATES, False)
+    ]
     strong = [match.sighting_id for match in matches if match.strength == "strong"]
     possible = [match.sighting_id for match in matches[:1] if match.strength == "possible"]
     sure = [*query.confirmed, *strong]

@@ -4,9 +4,10 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
 from app.services import feed_states
 from app.services.site import Site
@@ -102,16 +103,19 @@ def watched(site: Site, scope: Scope) -> Watched:
     spans: dict[str, list[Span]] = defaultdict(list)
     masked: dict[str, list[Span]] = defaultdict(list)
     clock = CLOCK_OFFSET, Recording.started_at, Recording.time_scale
-    extent = Recording.seconds, Recording.gaps, Recording.is_masked
-    recordings = select(Camera.name, *clock, *extent).join_from(Camera, Recording)
+    extent = Recording.seconds, Recording.gaps, Recording.holes
+    recordings: Select[*tuple[Any, ...]] = select(Camera.name, *clock, *extent).join_from(
+        Camera, Recording
+    )
+    recordings = recordings.add_columns(Recording.is_masked)
     if scope.cameras:
         recordings = recordings.where(Camera.name.in_(scope.cameras))
     troubled = Job.status.in_([*jobs.UNFINISHED, JobStatus.partial, JobStatus.refused])
     with site.store.database.read() as session:
         for row in session.connection().execute(recordings):
-            name, offset, start, scale, seconds, gaps, is_masked = row
+            name, offset, start, scale, seconds, gaps, holes, is_masked = row
             lane = lanes.get(name) or lanes.setdefault(name, Lane(name))
-            for first, last in stretches(seconds, gaps):
+            for first, last in stretches(seconds, [*(gaps or ()), *(holes or ())]):
                 if start is None:
                     lane.untimed_seconds += (last - first) * scale
                 else:
@@ -130,11 +134,13 @@ def watched(site: Site, scope: Scope) -> Watched:
     present = _add_live_cameras(site, scope, lanes, spans)
     chosen = [lanes[name] for name in sorted(lanes) if not scope.cameras or name in scope.cameras]
     edges = [edge for lane in chosen for span in spans[lane.camera] for edge in span]
+    footage_end = max(edges, default=0)
     edges += [moment.timestamp() for moment in (scope.after, scope.before) if moment] + present
     if not edges:
         return Watched(None, chosen)
     first = scope.after.timestamp() if scope.after else min(edges)
     last = scope.before.timestamp() if scope.before else max(edges)
+    last = min([last, *(max(moment, footage_end, first) for moment in present)])
     for lane in chosen:
         lane.watched, lane.gaps = _within(spans[lane.camera], first, last)
         lane.is_masked = bool(_within(masked[lane.camera], first, last)[0])

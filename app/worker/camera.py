@@ -31,6 +31,7 @@ FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 5.0
 STEADY_SECONDS = 10
 """A connection that lasts this long starts the waits afresh."""
 RECORDING_SECONDS = 3600
+"""Or up to twice that while people are in view, since the end cuts their sightings."""
 DRIFT_SECONDS = 1.5
 """A stream whose clock is this far from the computer's goes on in a new recording."""
 PACE_SECONDS = 10
@@ -49,6 +50,7 @@ class _Run:
     backlog: Backlog
     sightings: LiveSightings
     must_end: bool = False
+    has_people: bool = False
 
 
 class LiveCamera:
@@ -113,7 +115,7 @@ class LiveCamera:
 
     def _is_due_to_end(self, run: _Run, seconds: float, origin: float) -> bool:
         has_drifted = abs(origin + run.first_second - run.take.origin) > DRIFT_SECONDS
-        is_long = seconds - run.first_second >= RECORDING_SECONDS
+        is_long = seconds - run.first_second >= RECORDING_SECONDS * (1 + run.has_people)
         return has_drifted or is_long or run.must_end or run.masks != self.masks
 
     def _begin(self, connection: Connection, seconds: float, origin: float) -> _Run:
@@ -140,8 +142,8 @@ class LiveCamera:
                 run.backlog.wait_until_closed()
             run.take.is_over = True
             self._keeper.wake()
-        previews.withdraw(self._site, self._feed.camera_id)
         self._keeper.finish()
+        previews.withdraw(self._site, self._feed.camera_id)
 
     def _track(self, run: _Run) -> None:
         site, take, first_size = self._site, run.take, None
@@ -152,8 +154,8 @@ class LiveCamera:
                 if frame := step.frame:
                     size = frame.picture.height, frame.picture.width
                     run.must_end |= size != (first_size := first_size or size)
-                    take.analysed_seconds, take.frame_count = frame.seconds, frame.number
-                    take.geometry = frame.geometry
+                    run.has_people = bool(step.in_view)
+                    take.note_analysed(frame)
                     marks.append((frame.seconds, count, run.backlog.slots_offered))
                     self._keeper.pace = self._pace(take, marks)
                     self._preview(run, step)

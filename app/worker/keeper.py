@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from sqlalchemy.orm import Session
 
 from app.services import outages
-from app.services.live_recordings import Take, segment_rows, store_take
+from app.services.live_recordings import Take, close_sightings, segment_rows, store_take
 from app.services.live_sightings import Changes, LiveSightings
 from app.services.site import Site
 from app.worker.threads import Complaints, log
@@ -18,7 +18,7 @@ from reid.crops import Floats
 from storage.columns import now
 from storage.schema import Camera, Feed, Segment, Watch
 
-COMMIT_SECONDS = 1.0
+COMMIT_SECONDS, NEWCOMER_SECONDS = 2.0, 0.7
 MOST_UNSTORED_SECONDS = 300
 """If the store takes nothing for this long, what waits is dropped, so that memory stays flat."""
 LAST_ATTEMPTS = 3
@@ -73,8 +73,12 @@ class Keeper:
             attempts -= is_last
             with complaints.about(f"Storing what {self._feed.camera.name} saw failed"):
                 over = [take.is_over for take, _ in takes]  # Read first: all else is then final.
-                has_alert = any([sightings.match(self._watches()) for _, sightings in takes])  # noqa: C419
-                if has_alert or is_last or time.monotonic() - tried_at >= COMMIT_SECONDS:
+                has_alert = sum(sightings.match(self._watches()) for _, sightings in takes)
+                has_news = self._changes or any(sightings.has_newcomer() for _, sightings in takes)
+                wait = (
+                    0 if has_alert or is_last else NEWCOMER_SECONDS if has_news else COMMIT_SECONDS
+                )
+                if time.monotonic() - tried_at >= wait:
                     tried_at = time.monotonic()
                     self._commit(list(takes), over)
                     stored_at, attempts = tried_at, 0 if is_last else attempts
@@ -96,10 +100,13 @@ class Keeper:
                 parts.append((take, segment_rows(site, take), sightings.prepare()))
             with site.store.database.write() as session:
                 ids = self._store(session, parts, over)
-                self._store_state(session, changes)
-        except BaseException:
+                self._store_state(session, changes, self.recording_problem)
+        except Exception as error:
             for _, _, prepared in parts:
                 prepared.abandon()
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            with site.store.database.write() as session:
+                self._store_state(session, deque(), f"sightings cannot be stored either ({cause})")
             raise
         for (take, segments, prepared), id_, is_over in zip(parts, ids, over, strict=True):
             prepared.succeed()
@@ -121,14 +128,18 @@ class Keeper:
         for (take, segments, prepared), is_over in zip(parts, over, strict=True):
             recording = store_take(self._site, session, self._feed, take, segments, is_over)
             prepared.store(session, recording)
+            if is_over:
+                close_sightings(session, recording)
             ids.append(recording.id)
         return ids
 
-    def _store_state(self, session: Session, changes: deque[tuple[float, str | None]]) -> None:
+    def _store_state(
+        self, session: Session, changes: deque[tuple[float, str | None]], problem: str | None
+    ) -> None:
         feed = session.get(Feed, self._feed.camera_id)
         if feed is None or feed.claim != self._feed.claim:
             return
-        feed.heartbeat_at, feed.recording_problem = now(), self.recording_problem
+        feed.heartbeat_at, feed.recording_problem = now(), problem
         if pace := self.pace:
             feed.picture_at = datetime.fromtimestamp(pace.picture_at, UTC)
             feed.analysed_rate, feed.wanted_rate = pace.analysed_rate, pace.wanted_rate

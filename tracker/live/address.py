@@ -12,8 +12,8 @@ HIDDEN = "***"
 
 _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+)://(?P<rest>.*)", re.S)
 _PLACE = re.compile(r"(?P<host>(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::\d{1,5})?)(?P<path>[/?].*)?")
-_FIELD_WITH_AT = re.compile(r"[^:@/?]+(?::\d+)?[/?][^@]*=")
-"""An @ after this belongs to a field of the path, as in `?password=a@b`."""
+_NUMERIC = re.compile(r"\d+(\.\d+){3}(:\d+)?|\[.*")
+_SECRET_IN_PATH = re.compile(r"(?<=[=?;]).+|[A-Za-z0-9]{16,}")
 _ENCODED = re.compile(r"(?:[^%]|%[0-9A-Fa-f]{2})*", re.S)
 
 
@@ -30,10 +30,9 @@ class Url:
     password: str = field(default="", repr=False)
 
     def __str__(self) -> str:
-        """Some cameras take their password as a field of the path, so all fields are hidden."""
-        log_in = "" if self.user is None else f"{self.user}:{HIDDEN}@" if self.password else HIDDEN
-        path = re.sub(r"([=?;]).*", rf"\1{HIDDEN}", self.path)
-        return f"{self.scheme}://{log_in}{'@' * (log_in == HIDDEN)}{self.host}{path}"
+        """Some cameras take a password or token in the path, so what may be one is hidden."""
+        log_in = f"{self.user}:{HIDDEN}@" if self.password else f"{HIDDEN}@" * bool(self.user)
+        return f"{self.scheme}://{log_in}{self.host}{_SECRET_IN_PATH.sub(HIDDEN, self.path)}"
 
     def readings(self) -> list[str]:
         """List what to try in turn, since `%40` in a password may be an @ or those three signs."""
@@ -58,12 +57,9 @@ def parse(typed: str, user: str = "", password: str = "") -> Url | Path:
         raise BadAddress(f"An address has at most {LONGEST_ADDRESS:,} characters.")
     if not (found := _URL.fullmatch(typed)):
         return Path(typed).expanduser().absolute()
-    scheme, rest = found["scheme"].lower(), found["rest"]
-    log_in, _, after = ("", "", rest) if _FIELD_WITH_AT.match(rest) else rest.rpartition("@")
-    if scheme not in SCHEMES:
+    if (scheme := found["scheme"].lower()) not in SCHEMES:
         raise BadAddress("An address starts with rtsp://, rtsps://, http:// or https://.")
-    if not (place := _PLACE.fullmatch(after)):
-        raise BadAddress("Write the address like rtsp://user:password@192.168.1.20:554/stream.")
+    log_in, place = _split(found["rest"])
     own_user, _, own_password = log_in.partition(":")
     path = (place["path"] or "").replace(" ", "%20")
     url = Url(scheme, place["host"], path, own_user if log_in else None, own_password)
@@ -73,6 +69,22 @@ def parse(typed: str, user: str = "", password: str = "") -> Url | Path:
     if not url.readings():
         raise BadAddress(f"A user name and password have at most {LONGEST_LOG_IN} characters.")
     return url
+
+
+def _split(rest: str) -> tuple[str, re.Match[str]]:
+    """Find the @ before the host. Others may be in the password, or in a field of the path."""
+    splits = []
+    for at in (-1, *(found.start() for found in re.finditer("@", rest))):
+        if place := _PLACE.fullmatch(rest, at + 1):
+            before, has_at, _ = (place["path"] or "").partition("@")
+            if not has_at or "=" in before:
+                splits.append((rest[: max(at, 0)], place))
+    numeric = [split for split in splits if _NUMERIC.fullmatch(split[1]["host"])]
+    if len(chosen := numeric or splits) > 1:
+        raise BadAddress("It is unclear which @ comes before the host. Write the others as %40.")
+    if not chosen:
+        raise BadAddress("Write the address like rtsp://user:password@192.168.1.20:554/stream.")
+    return chosen[0]
 
 
 def _encoded(text: str) -> str:

@@ -1,6 +1,7 @@
 """The pictures that wait to be analysed. Under overload some are dropped, so that none is old."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Generator
 from contextlib import suppress
@@ -16,8 +17,8 @@ from tracker.video import MAX_PIXELS
 
 SLACK_SECONDS = 0.5
 """A camera that is further behind than this skips to its newest picture."""
-CATCH_UP_SECONDS = 1.5
-"""One that is further behind than this stops decoding too, until its next keyframe."""
+CATCH_UP_SECONDS, GIVE_UP_SECONDS = 1.5, 5.0
+"""Further behind, it decodes only from a keyframe: one that has come, or at worst the next."""
 TIME_BASE = Fraction(1, 90_000)
 
 
@@ -26,18 +27,18 @@ class Backlog:
 
     def __init__(self, coding: Coding, frames_per_second: float) -> None:
         self._coding, self._rate = coding, frames_per_second
-        self._waiting: deque[CodedPicture] = deque()
+        self._waiting: deque[tuple[float, CodedPicture]] = deque()
         self._changed = threading.Condition()
         self._is_closed = self._needs_key = False
         self._offered_slot = self._taken_slot = -1
-        self._passed, self._newest = 0, 0.0
+        self._passed = self._keys_waiting = 0
         self.slots_offered = 0
         """How many frames there would have been, with time to analyse them all."""
 
     def put(self, picture: CodedPicture) -> None:
         with self._changed:
-            self._waiting.append(picture)
-            self._newest = max(self._newest, picture.seconds)
+            self._waiting.append((time.monotonic(), picture))
+            self._keys_waiting += picture.is_key
             self._drop_the_old()
             if (slot := slot_of(picture.seconds, self._rate)) > self._offered_slot:
                 self._offered_slot, self.slots_offered = slot, self.slots_offered + 1
@@ -69,28 +70,32 @@ class Backlog:
     def _has_work(self) -> bool:
         return bool(self._waiting) and self._offered_slot > self._taken_slot
 
+    def _lateness(self) -> float:
+        return time.monotonic() - self._waiting[0][0] if self._waiting else 0
+
+    def _pop(self) -> CodedPicture:
+        _, picture = self._waiting.popleft()
+        self._passed, self._keys_waiting = self._passed + 1, self._keys_waiting - picture.is_key
+        return picture
+
     def _drop_the_old(self) -> None:
-        waiting = self._waiting
-        while waiting:
-            # In a sparse stream, the picture before the newest is always old.
-            is_old = len(waiting) > 2 and self._newest - waiting[0].seconds > CATCH_UP_SECONDS
-            self._needs_key = is_old or (self._needs_key and not waiting[0].is_key)
+        while self._waiting:
+            is_key = self._waiting[0][1].is_key
+            patience = CATCH_UP_SECONDS if self._keys_waiting > is_key else GIVE_UP_SECONDS
+            self._needs_key = self._lateness() > patience or (self._needs_key and not is_key)
             if not self._needs_key:
                 break
-            waiting.popleft()
-            self._passed += 1
+            self._pop()
 
     def _next_due(self, decoder: av.VideoCodecContext) -> av.VideoFrame | None:
         with self._changed:
-            is_behind = self._waiting and self._newest - self._waiting[0].seconds > SLACK_SECONDS
-            count = len(self._waiting)
+            is_behind, count = self._lateness() > SLACK_SECONDS, len(self._waiting)
         due, taken = None, self._taken_slot
         while count and (due is None or is_behind):
             with self._changed:
                 if not self._waiting:
                     break
-                coded = self._waiting.popleft()
-                count, self._passed = count - 1, self._passed + 1
+                coded, count = self._pop(), count - 1
             with suppress(av.FFmpegError):
                 for picture in decoder.decode(as_packet(coded)):
                     if picture.pts is not None and slot_of(_seconds(picture), self._rate) > taken:

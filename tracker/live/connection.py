@@ -16,8 +16,9 @@ from tracker.live.address import Url
 from tracker.video import UnreadableVideo, VideoFile
 
 TIMEOUT_SECONDS = 5
-RESTART_SECONDS, LEAP_SECONDS = 1.5, 3.0
-"""A timestamp this far behind, or this far ahead of its arrival, means that the clock was set."""
+JUMP_SECONDS, REORDERED_PICTURES = 2.0, 6
+"""A timestamp that is off by more than both of these means that the clock was set."""
+REPLAYED_CODECS = ("h264", "hevc", "mjpeg", "mpeg1video", "mpeg2video", "mpeg4", "vp8", "vp9")
 
 # Probing takes seconds, and the decoder learns the same from the first keyframe.
 _QUICK = {"analyzeduration": "1", "probesize": "32", "fpsprobesize": "0"}
@@ -70,7 +71,7 @@ def connect(address: Url | Path, stopping: threading.Event) -> Iterator[Connecti
     with ExitStack() as stack:
         with _explained():
             if isinstance(address, Path):
-                video = VideoFile(address)
+                video = replayable(address)
                 stream, geometry = stack.enter_context(video.opened())[1], video.geometry
                 pictures = _replayed(video, stopping)
             else:
@@ -78,9 +79,20 @@ def connect(address: Url | Path, stopping: threading.Event) -> Iterator[Connecti
                 if not container.streams.video or not container.streams.video[0].codec_context:
                     raise CameraDown(_CAUSES[av.error.InvalidDataError])
                 stream, geometry = container.streams.video[0], None
-                pictures = _received(container, stream, stopping)
+                pictures = _steady(_received(container, stream, stopping))
         codec = stream.codec_context
-        yield Connection(stream, Coding(codec.name, codec.extradata, geometry), _steady(pictures))
+        yield Connection(stream, Coding(codec.name, codec.extradata, geometry), pictures)
+
+
+def replayable(path: Path) -> VideoFile:
+    video = VideoFile(path)
+    with video.opened() as (_, stream):
+        codec = stream.codec_context
+        if codec.name not in REPLAYED_CODECS or (codec.has_b_frames and not video.is_stamped):
+            raise UnreadableVideo(
+                "its format does not suit a stream, so convert it to H.264 in MP4"
+            )
+    return video
 
 
 @contextmanager
@@ -122,7 +134,9 @@ def _received(
 ) -> Iterator[CodedPicture]:
     # MJPEG has no timestamps, and FFmpeg would make some up at 25 a second.
     is_timed, tick = container.format.name == "rtsp", float(stream.time_base or 1)
-    seconds = 0.0
+    # FFmpeg hands over one of these pictures only as the next begins to arrive.
+    is_held = stream.codec_context.name in ("h264", "hevc")
+    seconds, handed_at = 0.0, None
     with _explained():
         for packet in container.demux(stream):
             if stopping.is_set():
@@ -130,7 +144,9 @@ def _received(
             if packet.size:
                 stamped = seconds if packet.pts is None else packet.pts * tick
                 seconds = stamped if is_timed else time.monotonic()
-                yield CodedPicture(bytes(packet), seconds, packet.is_keyframe, time.time())
+                earlier, handed_at = handed_at, time.time()
+                arrived_at = earlier if is_held and earlier else handed_at
+                yield CodedPicture(bytes(packet), seconds, packet.is_keyframe, arrived_at)
     raise CameraDown("it stopped sending")
 
 
@@ -144,8 +160,8 @@ def _replayed(video: VideoFile, stopping: threading.Event) -> Iterator[CodedPict
                 seconds = start + place * video.frame_seconds
                 if packet.pts is not None and video.is_stamped:
                     seconds = start + (packet.pts - (stream.start_time or 0)) * tick
-                # Gaps in the file are cut short, or they would look like a camera that is down.
-                skipped = seconds - end if seconds - end > LEAP_SECONDS else 0
+                # Gaps and restarts are closed up, or the camera would seem to be down, or to race.
+                skipped = seconds - end if abs(seconds - end) > _leeway(video.frame_seconds) else 0
                 start, seconds = start - skipped, seconds - skipped
                 end = max(end, seconds + video.frame_seconds)
                 if stopping.wait(began + seconds - time.monotonic()):
@@ -156,12 +172,18 @@ def _replayed(video: VideoFile, stopping: threading.Event) -> Iterator[CodedPict
 
 def _steady(pictures: Iterator[CodedPicture]) -> Iterator[CodedPicture]:
     """Where a camera's clock jumps, go on by the time of arrival."""
-    shift, latest, last_arrival = 0.0, None, 0.0
+    shift, latest, last_arrival, usual_wait = 0.0, None, 0.0, 1.0
     for picture in pictures:
         seconds, waited = picture.seconds + shift, max(picture.arrived_at - last_arrival, 1e-3)
-        if latest is not None and not -RESTART_SECONDS < seconds - latest < waited + LEAP_SECONDS:
-            shift += latest + waited - seconds
-            seconds = latest + waited
+        if latest is not None:
+            if not -_leeway(usual_wait) < seconds - latest < waited + _leeway(usual_wait):
+                shift += latest + waited - seconds
+                seconds = latest + waited
+            usual_wait += (waited - usual_wait) / 10
         latest = seconds if latest is None else max(latest, seconds)
         last_arrival = picture.arrived_at
         yield CodedPicture(picture.data, seconds, picture.is_key, picture.arrived_at)
+
+
+def _leeway(frame_seconds: float) -> float:
+    return max(JUMP_SECONDS, REORDERED_PICTURES * frame_seconds)

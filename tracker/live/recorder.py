@@ -12,8 +12,8 @@ from tracker.live.backlog import TIME_BASE, as_packet
 from tracker.live.connection import CodedPicture
 
 SEGMENT_SECONDS = 10
-REORDER_SECONDS = 1.0
-"""Cameras send no decoding times, so those are set this far before the latest picture's."""
+FIRST_STAMP_SECONDS = 10
+"""Leaves room for decoding times before it."""
 # Both stay readable when the writer is killed. MPEG-TS cannot hold MJPEG.
 TRANSPORT_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video")
 TRANSPORT = "mpegts", ".ts", {"flush_packets": "1"}
@@ -34,7 +34,7 @@ class Recorder:
     def __init__(self, stream: av.VideoStream, folder: Path, has_room: Callable[[], bool]) -> None:
         self._template, self._folder, self._has_room = stream, folder, has_room
         self._output: OutputContainer | None = None
-        self._latest, self._decoded = 0.0, -1
+        self._latest, self._decoded, self._reordering = 0.0, 0, 0.5
         self.segments: list[Written] = []
         self.problem: str | None = None
 
@@ -48,8 +48,8 @@ class Recorder:
                     self._open(picture.seconds)
             if self._output:
                 self._append(self._output, picture)
-        except (OSError, av.FFmpegError) as error:
-            self.problem = f"its video cannot be written ({error.strerror})"
+        except (OSError, av.FFmpegError, ValueError) as error:
+            self.problem = f"its video cannot be written ({getattr(error, 'strerror', error)})"
             self.close()
 
     def close(self) -> None:
@@ -72,12 +72,19 @@ class Recorder:
 
     def _append(self, output: OutputContainer, picture: CodedPicture) -> None:
         self._latest = max(self._latest, picture.seconds)
-        self._decoded = max(self._decoded + 100, round(self._latest / TIME_BASE))
-        packet = as_packet(picture, REORDER_SECONDS)
+        # Cameras send no decoding times, so those trail by as far as any picture has been behind.
+        self._reordering = max(self._reordering, self._latest - picture.seconds)
+        decoded = FIRST_STAMP_SECONDS + self._latest - self._reordering
+        self._decoded = max(self._decoded + 100, round(decoded / TIME_BASE))
+        packet = as_packet(picture, FIRST_STAMP_SECONDS)
         packet.dts, packet.pts = self._decoded, max(self._decoded, packet.pts or 0)
         packet.stream = output.streams.video[0]
         output.mux_one(packet)
         self.segments[-1].end = self._latest
+
+
+def is_segment(path: Path) -> bool:
+    return path.stem.isdecimal() and path.suffix in (TRANSPORT[1], MATROSKA[1])
 
 
 def start_of(segment: Path) -> float:

@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+TURNS_PER_CORE = 2
+"""With one, a core idles while its camera waits for the interpreter."""
 LONGEST_WAIT_SECONDS = 1.0
 """Other work still takes a step this often, so that it can be stopped."""
 
@@ -12,8 +14,9 @@ LONGEST_WAIT_SECONDS = 1.0
 class Turns:
     """First come, first served. A plain semaphore would let a busy camera take it straight back."""
 
-    def __init__(self, at_once: int) -> None:
-        self._free, self._lock = at_once, threading.Lock()
+    def __init__(self, cores: int) -> None:
+        self._cores, self._lock = cores, threading.Lock()
+        self._free = TURNS_PER_CORE * cores
         self._waiting: deque[threading.Event] = deque()
         self._has_room = threading.Event()
         self._has_room.set()
@@ -40,7 +43,7 @@ class Turns:
         if self._free and self._waiting:
             self._free -= 1
             self._waiting.popleft().set()
-        if self._free:
+        if self._free > (TURNS_PER_CORE - 1) * self._cores:
             self._has_room.set()
         else:
             self._has_room.clear()

@@ -73,6 +73,7 @@ def upgrade() -> None:
         sa.Column("end_seconds", sa.Double(), nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=True),
+        sa.Column("size", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
             ["recording_id"], ["recordings.id"], name=op.f("fk_segments_recording_id")
         ),
@@ -121,6 +122,7 @@ def upgrade() -> None:
         "encoders", sa.Column("deletions", sa.Integer(), server_default="0", nullable=False)
     )
     op.add_column("recordings", sa.Column("geometry", sa.JSON(none_as_null=True), nullable=True))
+    op.add_column("recordings", sa.Column("holes", sa.JSON(none_as_null=True), nullable=True))
     op.add_column(
         "recordings",
         sa.Column("is_masked", sa.Boolean(), server_default=sa.false(), nullable=False),
