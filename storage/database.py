@@ -1,7 +1,9 @@
 """Opening the database, bringing it up to date, and its transactions."""
 
 import sqlite3
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
@@ -30,14 +32,19 @@ class Database:
             cause = getattr(error, "orig", error)
             raise StoreError(f"The database cannot be opened: {cause}") from error
         self._write_sessions = sessionmaker(self._writer, expire_on_commit=False)
+        # SQLite makes rival writers sleep and try again, which can starve one. A lock wakes them.
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        self._queue = threading.RLock() if is_sqlite else nullcontext()
 
     def read(self) -> Session:
         """Open a session that sees one snapshot and blocks nobody."""
         return Session(self.engine)
 
-    def write(self) -> AbstractContextManager[Session]:
+    @contextmanager
+    def write(self) -> Iterator[Session]:
         """Open a transaction that commits on a clean exit."""
-        return self._write_sessions.begin()
+        with self._queue, self._write_sessions.begin() as session:
+            yield session
 
     def revision(self) -> str | None:
         with self.engine.connect() as connection:

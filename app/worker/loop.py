@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,8 @@ from storage.schema import IS_LIVE, Recording, Sighting
 
 IDLE_SECONDS = 0.5
 RETRY_SECONDS = 30
+SWITCH_SECONDS = 0.001
+"""A commit lets go of the interpreter at each statement, and then waits this long for it."""
 
 
 def work_once(site: Site, give_way: Callable[[], None] = lambda: None) -> bool:
@@ -53,6 +56,7 @@ def work_for_ever(site: Site) -> None:
     logging.basicConfig(format="%(asctime)s worker: %(message)s")
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.setswitchinterval(SWITCH_SECONDS)
     with suppress(KeyboardInterrupt), Live(site) as live:
         while True:
             try:

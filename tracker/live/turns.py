@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-TURNS_PER_CORE = 2
-"""With one, a core idles while its camera waits for the interpreter."""
+SPARE_TURNS = 1
+"""Without one, a core idles while its camera waits for the interpreter."""
 LONGEST_WAIT_SECONDS = 1.0
 """Other work still takes a step this often, so that it can be stopped."""
 
@@ -15,8 +15,7 @@ class Turns:
     """First come, first served. A plain semaphore would let a busy camera take it straight back."""
 
     def __init__(self, cores: int) -> None:
-        self._cores, self._lock = cores, threading.Lock()
-        self._free = TURNS_PER_CORE * cores
+        self._free, self._lock = cores + SPARE_TURNS, threading.Lock()
         self._waiting: deque[threading.Event] = deque()
         self._has_room = threading.Event()
         self._has_room.set()
@@ -43,7 +42,7 @@ class Turns:
         if self._free and self._waiting:
             self._free -= 1
             self._waiting.popleft().set()
-        if self._free > (TURNS_PER_CORE - 1) * self._cores:
+        if self._free > SPARE_TURNS:
             self._has_room.set()
         else:
             self._has_room.clear()
