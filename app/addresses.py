@@ -1,6 +1,5 @@
 """Addresses that the server, its pages and the command line must agree on."""
 
-import getpass
 import ipaddress
 
 CROP_PATH = "/sightings/{sighting_id}/crop.jpg"
@@ -11,8 +10,9 @@ WATCH_PATH = "/watches/{watch_id}/picture.jpg"
 LIVE_PATH = "/live.json"
 ALERTS_PATH = "/alerts.json"
 HANDLING_PATH = "/alerts/{first}/{last}/{state}"
-
-WEB_ACTOR = f"web:{getpass.getuser()}"
+UPLOAD_PATH = "/uploads/{batch}"
+LOG_IN_PATH, LOG_OUT_PATH = "/login", "/logout"
+IDENTITY_HEADER = "x-crosscam-identity"
 
 
 def is_loopback(host: str | None) -> bool:

@@ -6,16 +6,24 @@ from contextlib import asynccontextmanager
 
 import streamlit as st
 from starlette.middleware import Middleware
+from streamlit import net_util
 
-from app.api.guard import LoopbackOnly
+from app.api.guard import Guard
 from app.api.live import live_routes
+from app.api.log_in import log_in_routes
 from app.api.media import media_routes
+from app.api.uploads import upload_routes
 from app.errors import EXPECTED
 from app.pages.shell import show_error, show_page
 from app.services import feeds, notifying
 from app.services.warm_up import WarmUp
 from app.settings import load_settings
 from app.worker.supervisor import supervised_worker
+
+ROUTES = log_in_routes, media_routes, live_routes, upload_routes
+
+# On a wildcard address, Streamlit would ask outside servers what this computer's addresses are.
+net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
 
 try:
     warm_up = WarmUp(load_settings())
@@ -40,7 +48,7 @@ def page() -> None:
 app = st.App(
     page,
     lifespan=lifespan,
-    routes=[*media_routes(warm_up.site), *live_routes(warm_up.site)],
-    middleware=[Middleware(LoopbackOnly)],
+    routes=[route for routes in ROUTES for route in routes(warm_up.site)],
+    middleware=[Middleware(Guard, warm_up.site)],
     on_script_error=show_error,
 )

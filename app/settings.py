@@ -23,6 +23,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from app.errors import UserError
 
 CHECKOUT_CONFIG = Path(__file__).parent.parent / "config.toml"
+USUAL_FOLDERS = "~/Videos", "/media", "/run/media", "/Volumes"
 MOST_MASKS = 50
 MASK_RULE = "a mask is left, top, right and bottom, as shares of the picture from 0 to 1"
 
@@ -58,6 +59,11 @@ class RetentionSettings(Section):
     sighting_days: float = Field(default=30, gt=0, le=1e5)
     free_gigabytes: float = Field(default=5, ge=0.1)
     import_days: float | None = Field(default=None, gt=0, le=1e5)
+
+
+class AccessSettings(Section):
+    import_folders: list[Folder] = Field(default=[*map(Path, USUAL_FOLDERS)], validate_default=True)
+    log_in_hours: float = Field(default=12, gt=0, le=24 * 366)
 
 
 class AlertSettings(Section):
@@ -98,6 +104,7 @@ class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
     encoder: EncoderSettings = EncoderSettings()
     tracking: TrackingSettings = TrackingSettings()
     linking: LinkingSettings = LinkingSettings()
+    access: AccessSettings = AccessSettings()
     retention: RetentionSettings = RetentionSettings()
     alerts: AlertSettings = AlertSettings()
     cameras: list[CameraSettings] = []
@@ -165,6 +172,10 @@ def _read(path: Path) -> dict[str, Any]:
         if isinstance(section, dict) and isinstance(model := section.get("model"), str):
             file = path.parent / Path(model).expanduser()
             section["model"] = str(file) if file.is_file() else model
+    if isinstance(access := values.get("access"), dict) and isinstance(
+        folders := access.get("import_folders"), list
+    ):
+        access["import_folders"] = [path.parent / Path(str(each)).expanduser() for each in folders]
     for camera in cameras if isinstance(cameras := values.get("cameras"), list) else ():
         if isinstance(camera, dict) and isinstance(url := camera.get("url"), str):
             is_file = "://" not in url and (path.parent / url).exists()

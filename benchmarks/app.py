@@ -1,10 +1,8 @@
 """How long an operator waits, in Chromium, over HTTP and at the command line, in a large store."""
 
 import argparse
-import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -19,7 +17,7 @@ from statistics import median
 import cv2
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.common import DETECTOR, FOOTAGE, crosscam, running_app
+from benchmarks.common import FOOTAGE, command, crosscam, running_app
 
 VIDEOS = [FOOTAGE / "pets09/view1.mp4", FOOTAGE / "adl-rundle-6/street.mp4"]
 SCENE = distribution("ultralytics").locate_file("ultralytics/assets/bus.jpg")
@@ -87,7 +85,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path, help="a data folder kept by benchmarks.search")
     store = parser.parse_args().store
-    os.environ.setdefault("CROSSCAM_DETECTOR__MODEL", str(DETECTOR))
     crosscam(store, "index", *VIDEOS, "--start", "2026-01-20T12:00:00Z", "--json")
     with tempfile.TemporaryDirectory() as scratch:
         photos = []
@@ -98,8 +95,7 @@ def main() -> None:
                 photos.append(photo)
         for photo in photos[:ROUNDS]:
             with timed("crosscam --help"):
-                command = [Path(sys.executable).with_name("crosscam"), "--help"]
-                subprocess.run(command, capture_output=True, check=True)
+                subprocess.run(command("--help"), capture_output=True, check=True)
             with timed("crosscam search"):
                 [found] = crosscam(store, "search", photo, "--json")
         with running_app(store) as port, sync_playwright() as playwright:

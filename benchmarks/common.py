@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -17,14 +17,20 @@ DETECTOR = SHARED / "models" / "yolo11n.pt"
 sys.path.append(str(SHARED / "yardstick"))
 
 
-def crosscam(store: Path, *arguments: object) -> list[dict]:
-    """Run a command with default settings and the peer's detector, and parse its JSON lines."""
-    settings = {"CROSSCAM_DETECTOR__MODEL": str(DETECTOR)}
+def command(*arguments: object) -> list[str]:
+    return [str(Path(sys.executable).with_name("crosscam")), *map(str, arguments)]
+
+
+def environment(store: Path) -> dict[str, str]:
+    """Default settings, with the peer's detector where that is at hand."""
+    detector = {"CROSSCAM_DETECTOR__MODEL": str(DETECTOR)} if DETECTOR.exists() else {}
+    return detector | os.environ | {"CROSSCAM_DATA_DIR": str(store)}
+
+
+def crosscam(store: Path, *arguments: object, check: bool = True) -> list[dict]:
+    """Run a command, and parse its JSON lines."""
     done = subprocess.run(
-        [Path(sys.executable).with_name("crosscam"), *map(str, arguments)],
-        env=settings | os.environ | {"CROSSCAM_DATA_DIR": str(store)},
-        stdout=subprocess.PIPE,
-        check=True,
+        command(*arguments), env=environment(store), stdout=subprocess.PIPE, check=check
     )
     return [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -41,14 +47,16 @@ def is_listening(port: int) -> bool:
 
 
 @contextmanager
-def running_app(store: Path, log: IO[bytes] | None = None) -> Iterator[int]:
+def running_app(
+    store: Path, *options: str, log: IO[bytes] | None = None, under: Sequence[str] = ()
+) -> Iterator[int]:
     """Start `streamlit run app/main.py` on a free loopback port, and give that."""
     port = free_port()
-    options = [f"--server.port={port}", "--server.headless=true"]
+    streamlit = [Path(sys.executable).with_name("streamlit"), "run", "app/main.py"]
     with subprocess.Popen(
-        [Path(sys.executable).with_name("streamlit"), "run", "app/main.py", *options],
+        [*under, *streamlit, f"--server.port={port}", "--server.headless=true", *options],
         cwd=Path(__file__).resolve().parents[1],
-        env=os.environ | {"CROSSCAM_DATA_DIR": str(store)},
+        env=environment(store),
         stderr=log,
     ) as server:
         try:

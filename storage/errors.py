@@ -1,2 +1,17 @@
+"""What goes wrong in a store, and how to tell."""
+
+import errno
+import sqlite3
+
+
 class StoreError(Exception):
     """The store cannot be used as asked. The message is written for the user."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    cause = getattr(error, "orig", error)
+    if isinstance(cause, OSError):
+        return cause.errno in (errno.ENOSPC, errno.EDQUOT)
+    # A full disk can also keep SQLite's shared-memory file from growing.
+    codes = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_WRITE
+    return getattr(cause, "sqlite_errorcode", None) in codes

@@ -152,6 +152,8 @@ class Recording(Base):
     """The camera's clock offset was worked out from that moment."""
     gaps: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
     """The first and last second of each stretch that has no pictures."""
+    bookmark: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """Where indexing can go on from, with every sighting that began before it stored."""
     geometry: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
     """A live recording's height, width and quarter turns, which its boxes refer to."""
     holes: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))
@@ -466,8 +468,33 @@ class Job(Base):
     attempts: Mapped[int] = mapped_column(default=0)
 
 
+class Account(Base):
+    __tablename__ = "accounts"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    password_hash: Mapped[str]
+    role: Mapped[str]
+
+
+class Credential(Base):
+    """A log-in, or with a name an API token."""
+
+    __tablename__ = "credentials"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    account_id: Mapped[int] = _owned_by("accounts")
+    sha256: Mapped[str] = mapped_column(unique=True)
+    token_name: Mapped[str | None]
+    ends_at: Mapped[datetime]
+
+    account: Mapped[Account] = relationship(lazy="joined")
+
+
 class Event(Base):
-    """Who asked for what."""
+    """Who asked for what. Triggers refuse any change to a row."""
 
     __tablename__ = "events"
     __table_args__ = NEVER_REUSE_IDS

@@ -1,7 +1,9 @@
 """One site's database, media and vector index."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
 from sqlalchemy import URL
 
 from storage.database import Database
@@ -9,16 +11,44 @@ from storage.errors import StoreError
 from storage.media import MediaStore
 from storage.vector_index import VectorIndex
 
+DATABASE_FILE = "crosscam.db"
+_OWN_NAMES = DATABASE_FILE, "index.safetensors", "migration.lock", "deleting.lock"
+
 
 class Store:
-    def __init__(self, folder: Path, database_url: str | None = None) -> None:
+    def __init__(self, folder: Path, database_url: str | URL | None = None) -> None:
+        self._folder, self.media = folder, MediaStore(folder / "media")
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            sqlite = URL.create("sqlite", database=str(folder / "crosscam.db"))
-            self.database = Database(database_url or sqlite, folder / "migration.lock")
+            _make_private(folder, self.media.root, None if database_url else folder / DATABASE_FILE)
+            url = database_url or sqlite_url(folder / DATABASE_FILE)
+            self.database = Database(url, folder / "migration.lock")
         except OSError as error:
             raise StoreError(
                 f"The data folder {folder} cannot be used: {error.strerror}."
             ) from error
-        self.media = MediaStore(folder / "media")
         self.index = VectorIndex(folder / "index.safetensors")
+
+    def keeping_files(self) -> FileLock:
+        """While this is held, no other process deletes files that rows have pointed at."""
+        return FileLock(self._folder / "deleting.lock")
+
+    def close(self) -> None:
+        self.database.engine.dispose()
+
+
+def sqlite_url(file: Path) -> URL:
+    return URL.create("sqlite", database=str(file))
+
+
+def _make_private(folder: Path, media: Path, database: Path | None) -> None:
+    """A folder that holds other things too keeps its mode. Only the store's parts are closed."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    media.mkdir(mode=0o700, exist_ok=True)
+    if database and not database.exists():
+        database.touch(0o600)
+    entries = list(folder.iterdir())
+    own = [path for path in entries if path == media or path.name.startswith(_OWN_NAMES)]
+    for path in own + [folder] * (own == entries):
+        with suppress(PermissionError, FileNotFoundError):  # Another user's, or a passing file.
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)

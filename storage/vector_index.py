@@ -127,6 +127,7 @@ class VectorIndex:
             whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
             try:
                 save_file(whole, unfinished, {"of": _identity(session, encoder, witness)})
+                unfinished.chmod(0o600)
                 unfinished.replace(self._snapshot)
             finally:
                 unfinished.unlink(missing_ok=True)

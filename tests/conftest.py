@@ -32,6 +32,8 @@ def environment(request, tmp_path_factory):
         patch.setenv("CROSSCAM_CONFIG", str(home / "config.toml"))
         patch.setenv("CROSSCAM_DATA_DIR", str(home / "data"))
         patch.setenv("CROSSCAM_CACHE_DIR", str(request.config.cache.mkdir("models")))
+        allowed = json.dumps([str(tmp_path_factory.getbasetemp())])
+        patch.setenv("CROSSCAM_ACCESS__IMPORT_FOLDERS", allowed)
         patch.setenv("CROSSCAM_TIME_ZONE", "Europe/Paris")
         if STAND_IN_YOLO.exists():
             patch.setenv("CROSSCAM_DETECTOR__MODEL", str(STAND_IN_YOLO))

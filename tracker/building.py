@@ -109,6 +109,10 @@ class SightingBuilder:
                 piece.key = piece.key or next(self._keys)
         return [piece for piece in self._pieces() if piece.key]
 
+    def settled_until(self) -> float:
+        """Every sighting that is still to come starts at this time or later."""
+        return min((piece.start for piece in self._pieces()), default=self._times[-1])
+
     def in_view(self) -> list[tuple[int | None, Floats]]:
         """Return the latest frame's boxes, with their pieces' keys."""
         pieces = (track.newest for track in self._tracks.values())

@@ -25,6 +25,14 @@ _LIBRARIES = ThreadpoolController()
 
 
 @dataclass(frozen=True)
+class Step:
+    seconds: float
+    ended: list[Sighting]
+    settled_until: float
+    """All sightings that start before this have ended."""
+
+
+@dataclass(frozen=True)
 class LiveStep:
     frame: Frame | None
     """None once the frames have ended."""
@@ -37,14 +45,14 @@ class LiveStep:
 
 def track(
     frames: Iterator[Frame], detector: Detector, encoder: Encoder, tuning: Tuning
-) -> Generator[tuple[float, list[Sighting]]]:
-    """Yield, for each analysed frame, its time and the sightings that have just ended."""
+) -> Generator[Step]:
+    """Yield a step for each analysed frame, and a last one."""
     builder, seconds = _builder(encoder, tuning), 0.0
     with _one_thread_each(), closing(detect_all(frames, detector, tuning)) as detected:
         for frame, detections in detected:
             seconds = frame.seconds
-            yield seconds, builder.update(frame, detections)
-    yield seconds, builder.finish()
+            yield Step(seconds, builder.update(frame, detections), builder.settled_until())
+    yield Step(seconds, builder.finish(), seconds)
 
 
 def track_live(

@@ -1,6 +1,6 @@
 """What the tracker produces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,13 @@ class Sighting:
     @property
     def vector(self) -> Floats:
         return mean_vector(np.stack([crop.vector for crop in self.crops]))
+
+    def part(self, first: int, last: int) -> "Sighting":
+        """Keep some of the boxes. If no crop is from their time, the best stands in."""
+        boxes = self.boxes[first : last + 1]
+        start, end = boxes["seconds"][[0, -1]].tolist()
+        own = [crop for crop in self.crops if start <= crop.seconds <= end]
+        return Sighting(boxes, own or [replace(self.crops[0], seconds=start)])
 
 
 def interpolate(boxes: Boxes, axis: str, at: NDArray[np.floating | np.integer]) -> Floats:

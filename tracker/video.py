@@ -1,13 +1,14 @@
 """Video files as DVRs, phones and editors write them, read as timed, upright frames."""
 
-import os
 import re
+from bisect import bisect_right
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import IO, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import av
 import numpy as np
@@ -35,6 +36,18 @@ class UnreadableVideo(Exception):
     """The message gives the cause, to follow the file's name."""
 
 
+@dataclass(frozen=True)
+class Bookmark:
+    """A keyframe that reading can go on from, and what had been learnt before it."""
+
+    packet: int
+    number: int
+    seconds: float
+    gaps: list[list[float]]
+    damaged_at: float | None
+    restarted: bool
+
+
 class Video(Protocol):
     """What clips and copies are made from: a file, or the segments of a live recording."""
 
@@ -50,7 +63,7 @@ class Video(Protocol):
 class VideoFile:
     """Opening checks that one picture decodes. Frames are shown at the size of that picture."""
 
-    def __init__(self, file: Path | IO[bytes]) -> None:
+    def __init__(self, file: Path) -> None:
         self._file = file
         self.frame_count = 0
         self.seconds_read = 0.0
@@ -60,6 +73,7 @@ class VideoFile:
         self._restarted = False
         self._decoded_packets: list[Packet] | None = None
         self._keyframes: list[tuple[int, float]] = []
+        self._numbers: dict[int, int] = {}
         with self.opened() as (container, stream):
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableVideo("its picture is larger than 8K (8192 x 4320)")
@@ -72,7 +86,7 @@ class VideoFile:
             packets = container.demux(stream)
             head = [] if self._stated_seconds else list(islice(_readable(packets), PACKETS_SAMPLED))
             bytes_each = max(1, sum(packet.size for packet in head)) / max(1, len(head))
-            estimate = _size(self._file) / bytes_each * self.frame_seconds
+            estimate = file.stat().st_size / bytes_each * self.frame_seconds
             self.expected_seconds = self._stated_seconds or estimate
             """The length that the file states, or else an estimate from its size."""
             first = next(self._pictures(stream, chain(head, packets)), None)
@@ -81,13 +95,16 @@ class VideoFile:
             self.geometry = Geometry.of(first, stream.sample_aspect_ratio)
         self.height, self.width = self.geometry.size
 
-    def frames(self) -> Iterator[Frame]:
-        """Yield all that decodes. Afterwards, `losses` and `seek_table` are known."""
+    def frames(self, start: Bookmark | None = None, keyframes: bytes = b"") -> Iterator[Frame]:
+        """Yield all that decodes. Afterwards, `losses` and `seek_table` are known.
+
+        To go on from a bookmark, also give what `keyframes` returned with it.
+        """
         self.damaged_at, self._keyframes, self.gaps = None, [], []
         places: dict[int | None, int] = {}
 
         def noted(packets: Packets) -> Packets:
-            for place, packet in enumerate(packets):
+            for place, packet in islice(enumerate(packets), start.packet if start else 0, None):
                 if packet.size and not self.is_stamped:
                     packet.pts = place  # The decoder passes this on to the packet's picture.
                 if packet.is_keyframe:
@@ -95,11 +112,22 @@ class VideoFile:
                 yield packet
 
         with self.opened() as (container, stream):
-            clock = self._clock(stream)
-            for frame in self._timed(stream, noted(container.demux(stream)), clock):
+            clock, number = self._clock(stream), 1
+            pictures = self._pictures(stream, noted(container.demux(stream)))
+            if start:
+                # Pictures that lean on earlier ones come first. They are no sign of damage.
+                pictures = dropwhile(lambda picture: picture.pts not in places, pictures)
+                pictures = chain(list(islice(pictures, 1)), pictures)
+                clock = Clock(self.frame_seconds, None, start.seconds, start.restarted)
+                number, self.seconds_read = start.number, start.seconds
+                self.damaged_at, self.gaps = start.damaged_at, list(start.gaps)
+                earlier = np.frombuffer(keyframes, KEYFRAME)
+                self._keyframes = earlier[earlier["packet"] < start.packet].tolist()
+            for frame in self._timed(stream, pictures, clock, number):
                 place = places.pop(frame.picture.pts, None)
                 due = self._keyframes[-1][1] + SEEK_STEP_SECONDS if self._keyframes else 0
                 if place is not None and frame.picture.pts is not None and frame.seconds >= due:
+                    self._numbers[place] = frame.number
                     self._keyframes.append((place, frame.seconds))
                 if frame.number > 1 and frame.seconds - self.seconds_read > SHORTEST_GAP_SECONDS:
                     self.gaps.append([self.seconds_read, frame.seconds])
@@ -107,11 +135,21 @@ class VideoFile:
                 self._restarted = clock.restarted
                 yield frame
 
+    def bookmark(self, seconds: float) -> Bookmark | None:
+        """Return the last keyframe that this reading has passed by a time."""
+        count = bisect_right(self._keyframes, seconds, key=lambda keyframe: keyframe[1])
+        if not count or self._keyframes[count - 1][0] not in self._numbers:
+            return None
+        place, start = self._keyframes[count - 1]
+        gaps = [gap for gap in self.gaps if gap[1] <= start]
+        return Bookmark(place, self._numbers[place], start, gaps, self.damaged_at, self._restarted)
+
+    def keyframes(self) -> bytes:
+        return np.array(self._keyframes.copy(), KEYFRAME).tobytes()
+
     def seek_table(self) -> bytes | None:
         """List the keyframes, if timestamps alone cannot find a time in this file again."""
-        if self._restarted or not self.is_stamped:
-            return np.array(self._keyframes, KEYFRAME).tobytes()
-        return None
+        return self.keyframes() if self._restarted or not self.is_stamped else None
 
     def frames_from(self, seconds: float, seek_table: bytes | None) -> Iterator[Frame]:
         """Yield from a keyframe at or before a time. Only the frames' times are meaningful."""
@@ -119,8 +157,8 @@ class VideoFile:
             keyframes = np.frombuffer(seek_table or b"", KEYFRAME)
             if len(earlier := keyframes[keyframes["seconds"] <= seconds]) > 1:
                 place, start = earlier[-1].tolist()
-                packets = islice(container.demux(stream), place, None)
-                yield from self._timed(stream, packets, Clock(self.frame_seconds, None, start))
+                pictures = self._pictures(stream, islice(container.demux(stream), place, None))
+                yield from self._timed(stream, pictures, Clock(self.frame_seconds, None, start))
                 return
             # Containers without an index land near the target, and sometimes past it.
             margin, can_seek = 0.0, seek_table is None and self.is_stamped
@@ -130,7 +168,8 @@ class VideoFile:
                     container.seek((stream.start_time or 0) + target, stream=stream)
                 except av.FFmpegError:
                     break
-                frames = self._timed(stream, container.demux(stream), self._clock(stream))
+                pictures = self._pictures(stream, container.demux(stream))
+                frames = self._timed(stream, pictures, self._clock(stream))
                 first = next(frames, None)
                 if first and first.picture.pts is not None and first.seconds <= seconds:
                     yield from chain([first], frames)
@@ -202,9 +241,15 @@ class VideoFile:
         origin = float((stream.start_time or 0) * (stream.time_base or 1))
         return Clock(self.frame_seconds, None if self._is_avi else origin)
 
-    def _timed(self, stream: av.VideoStream, packets: Packets, clock: Clock) -> Iterator[Frame]:
+    def _timed(
+        self,
+        stream: av.VideoStream,
+        pictures: Iterator[av.VideoFrame],
+        clock: Clock,
+        first: int = 1,
+    ) -> Iterator[Frame]:
         tick = stream.time_base or 1
-        for number, picture in enumerate(self._pictures(stream, packets), 1):
+        for number, picture in enumerate(pictures, first):
             # AVI stores only decoding times, and FFmpeg's guess at the others is out of order.
             stamp = None if self._is_raw else picture.dts if self._is_avi else picture.pts
             seconds = clock.read(None if stamp is None else float(stamp * tick))
@@ -215,23 +260,12 @@ class VideoFile:
             self.damaged_at = self.seconds_read
 
 
-def _source(file: Path | IO[bytes]) -> str | IO[bytes]:
-    if isinstance(file, Path) and not file.is_file():
+def _source(file: Path) -> str:
+    if not file.is_file():
         raise UnreadableVideo("there is no such file")
-    if not _size(file):
+    if not file.stat().st_size:
         raise UnreadableVideo("the file is empty")
-    if isinstance(file, Path):
-        return f"file:{file.absolute()}"  # Without the prefix, a colon would name a protocol.
-    file.seek(0)
-    return file
-
-
-def _size(file: Path | IO[bytes]) -> int:
-    if isinstance(file, Path):
-        return file.stat().st_size
-    position, size = file.tell(), file.seek(0, os.SEEK_END)
-    file.seek(position)
-    return size
+    return f"file:{file.absolute()}"  # Without the prefix, a colon would name a protocol.
 
 
 def _readable(packets: Packets) -> Packets:

@@ -7,7 +7,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from app.addresses import ALERTS_PATH, CROP_PATH, HANDLING_PATH, LIVE_PATH, WEB_ACTOR
+from app.addresses import ALERTS_PATH, CROP_PATH, HANDLING_PATH, LIVE_PATH
+from app.api.guard import actor_of
 from app.services import alerts, attention, feed_states, previews
 from app.services.pictures import jpeg_url
 from app.services.sightings import LARGEST_ID, people_of
@@ -35,7 +36,7 @@ def live_routes(site: Site) -> list[Route]:
             or max(first, last) > LARGEST_ID
         ):
             return Response(status_code=404)
-        alerts.handle(site, first, last, AlertState(state), WEB_ACTOR)
+        alerts.handle(site, first, last, AlertState(state), actor_of(request))
         return Response(status_code=204)
 
     handling = HANDLING_PATH.format(first="{first:int}", last="{last:int}", state="{state}")

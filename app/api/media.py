@@ -9,8 +9,9 @@ from starlette.responses import FileResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Route
 
 from app.addresses import CLIP_PATH, CROP_PATH, EXPORT_PATH, FOOTAGE_PATH, WATCH_PATH
+from app.api.guard import actor_of
 from app.errors import UserError
-from app.services import evidence, exporting, watches
+from app.services import audit, evidence, exporting, watches
 from app.services.site import Site
 from tracker.clips import Clip, stream_clip
 
@@ -33,18 +34,20 @@ def media_routes(site: Site) -> list[Route]:
         return FileResponse(exporting.export_path(site, export_id), filename=name)
 
     return [
-        _route(CROP_PATH, crop),
-        _route(WATCH_PATH, watch),
-        _route(CLIP_PATH, clip),
-        _route(FOOTAGE_PATH, footage),
-        _route(EXPORT_PATH, export),
+        _route(site, CROP_PATH, crop),
+        _route(site, WATCH_PATH, watch),
+        _route(site, CLIP_PATH, clip, "view-clip"),
+        _route(site, FOOTAGE_PATH, footage, "view-footage"),
+        _route(site, EXPORT_PATH, export, "download-export"),
     ]
 
 
-def _route(path: str, answer: Callable[..., Response]) -> Route:
+def _route(site: Site, path: str, answer: Callable[..., Response], action: str = "") -> Route:
     def respond(request: Request) -> Response:
         try:
             response = answer(**request.path_params)
+            if action:
+                audit.record(site, actor_of(request), action, **request.path_params)
         except UserError as error:
             response = PlainTextResponse(str(error), 404)
         # Another store on the same port has other pictures under the same ids.

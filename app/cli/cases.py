@@ -19,6 +19,7 @@ def export_case(
 ) -> None:
     """Write a case's report, clips and hashes to one zip."""
     from app.services import cases, exporting
+    from storage.media import MediaStore
 
     site = open_site()
     if (case_id := cases.case_ids(site).get(name)) is None:
@@ -32,7 +33,8 @@ def export_case(
             bar.update(task, completed=done, total=total)
 
         export = exporting.export_case(site, case_id, blur=blur, actor=actor(), on_progress=advance)
-    shutil.copyfile(exporting.export_path(site, export.id), file)
+    with MediaStore(file.parent).writing(file.name) as path:
+        shutil.copyfile(exporting.export_path(site, export.id), path)
     results.print(f"{export.sha256}  {file}", soft_wrap=True)
 
 

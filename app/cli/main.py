@@ -4,9 +4,10 @@ import sys
 
 import typer
 
-from app.cli import cameras, cases, footage, models, search, system, watches
+from app.cli import accounts, cameras, cases, footage, models, search, store, system, watches
 from app.cli.terminal import say
 from app.errors import EXPECTED
+from storage.errors import is_disk_full
 
 cli = typer.Typer(
     help="Find a person across cameras, from a photo.",
@@ -27,11 +28,15 @@ for command in (
     models.embed,
     models.evaluate,
     models.train,
+    store.backup,
+    store.restore,
+    store.erase,
+    store.audit,
     system.doctor,
 ):
     cli.command()(command)
-cli.add_typer(cameras.camera)
-cli.add_typer(watches.watch)
+for group in (cameras.camera, watches.watch, accounts.user, accounts.token):
+    cli.add_typer(group)
 
 
 def main() -> None:
@@ -40,6 +45,11 @@ def main() -> None:
     except EXPECTED as error:
         say(str(error))
         sys.exit(1)
-    except OSError as error:
-        say(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except Exception as error:
+        if is_disk_full(error):
+            say("The disk is full. Make room, and run this again.")
+        elif isinstance(error, OSError):
+            say(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        else:
+            raise
         sys.exit(1)

@@ -13,14 +13,16 @@ MAIN = Path(__file__).parent.parent / "main.py"
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="A loopback address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any but loopback needs accounts.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8501,
 ) -> None:
     """Run the web app and its worker."""
-    if not is_loopback(host):
+    from app.services import accounts
+
+    if not (is_loopback(host) or accounts.listed(open_site())):
         raise UserError(
-            f"Crosscam has no log-in, so it listens on loopback only, not on {host}. "
-            "To use it from another computer, forward the port over SSH."
+            f"Without accounts, Crosscam listens on loopback only, not on {host}. "
+            "Add one with `crosscam user add NAME --role admin`."
         )
     from streamlit.web.cli import main as streamlit
 

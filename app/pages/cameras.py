@@ -9,7 +9,8 @@ import streamlit as st
 from app.pages.clocks import show_clock
 from app.pages.photos import MAX_PHOTO_MEGABYTES
 from app.pages.streams import offer_adding, show_stream
-from app.pages.widgets import ACTOR, changing, panel
+from app.pages.widgets import actor, changing, may, notice, panel
+from app.roles import Role
 from app.services import cameras, feed_states, floor_plan
 from app.services.site import Site
 from app.services.wording import duration
@@ -21,9 +22,13 @@ def show_cameras(site: Site) -> None:
     st.header("Cameras")
     by_id = {camera.id: camera for camera in cameras.all_cameras(site)}
     added = st.session_state.get("streams_added", 0)
-    with st.expander("Add a live camera, or change one's address", not by_id, key=f"adding{added}"):
-        offer_adding(site)
+    if may(Role.admin):
+        with st.expander(
+            "Add a live camera, or change one's address", not by_id, key=f"adding{added}"
+        ):
+            offer_adding(site)
     if not by_id:
+        notice("info", "There are no cameras yet.")
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = st.selectbox(
@@ -34,7 +39,7 @@ def show_cameras(site: Site) -> None:
             name = st.text_input("New name", camera.name)
             if st.form_submit_button("Rename the camera"):
                 with changing():
-                    cameras.rename(site, camera.id, name, ACTOR)
+                    cameras.rename(site, camera.id, name, actor())
     others = [other for other in by_id.values() if other is not camera]
     parts = {
         "Clock": partial(show_clock, site, camera, others),
@@ -42,7 +47,7 @@ def show_cameras(site: Site) -> None:
         "Travel times": partial(_show_travel_times, site, camera, others),
     }
     for feed in feed_states.states(site):
-        if feed.camera_id == camera.id:
+        if feed.camera_id == camera.id and may(Role.admin):
             parts = {"Live stream": partial(show_stream, site, feed)} | parts
     tabs = st.tabs(list(parts), key=f"part{len(parts)}", on_change="rerun")
     for tab, show in zip(tabs, parts.values(), strict=True):
@@ -60,7 +65,7 @@ def _show_plan(site: Site, camera: Camera) -> None:
     if upload:
         st.session_state["plans"] += 1
         with changing():
-            floor_plan.save_plan(site, read_photo(upload, upload.name), ACTOR)
+            floor_plan.save_plan(site, read_photo(upload, upload.name), actor())
     with drawing:
         if not (html := floor_plan.plan_html(site)):
             st.caption("Upload a floor plan and place the cameras, and routes are drawn on it.")
@@ -68,7 +73,7 @@ def _show_plan(site: Site, camera: Camera) -> None:
         st.caption("Click where the camera chosen above looks.")
         if click := panel(html, "placing"):
             with changing():
-                floor_plan.place_camera(site, camera.id, click.x, click.y, ACTOR)
+                floor_plan.place_camera(site, camera.id, click.x, click.y, actor())
 
 
 def _show_travel_times(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
@@ -85,7 +90,7 @@ def _show_travel_times(site: Site, camera: Camera, others: Sequence[Camera]) -> 
         seconds = st.number_input("Seconds", 0, cameras.LONGEST_TRAVEL_SECONDS, width=160)
         if st.form_submit_button("Set the travel time", disabled=not others):
             with changing():
-                cameras.set_travel_time(site, camera.id, other, seconds, ACTOR)
+                cameras.set_travel_time(site, camera.id, other, seconds, actor())
     rows = (
         f"<tr><th>{escape(names[id_])}</th><td>{duration(s)}</td></tr>" for id_, s in times.items()
     )

@@ -6,7 +6,7 @@ from html import escape
 import streamlit as st
 
 from app.addresses import CROP_PATH
-from app.pages.widgets import ACTOR, Click, changing, go, panel
+from app.pages.widgets import Click, actor, changing, go, may, panel
 from app.services import decisions, saved_searches
 from app.services.search import Match
 from app.services.sightings import Seen
@@ -26,6 +26,7 @@ LABELS = {
     "route": "Route",
     "save": "Save",
 }
+VIEWERS_ACTIONS = "play", "route"
 HINTS = {
     "search": "Search for this person",
     "watch": "Raise an alert when a live camera sees this person",
@@ -56,6 +57,8 @@ def caption(seen: Seen, *, is_confirmed: bool = False, remark: str = "") -> str:
 
 
 def card(seen: Seen, *actions: str, is_confirmed: bool = False, remark: str = "") -> str:
+    is_investigator = may()
+
     def target(action: str) -> str:
         return f'data-action="{action}" data-id="{seen.sighting_id}"'
 
@@ -63,6 +66,7 @@ def card(seen: Seen, *actions: str, is_confirmed: bool = False, remark: str = ""
         return "".join(
             f'<button {target(name)} title="{HINTS.get(name, "")}">{LABELS[name]}</button>'
             for name in names
+            if name in VIEWERS_ACTIONS or is_investigator
         )
 
     return (
@@ -85,19 +89,19 @@ def handled(site: Site, click: Click | None) -> Click | None:
         case Click("route"):
             go("route", sighting=click.id)
         case Click("search"):
-            go("search", search=saved_searches.from_sighting(site, click.id, ACTOR))
+            go("search", search=saved_searches.from_sighting(site, click.id, actor()))
         case _:
             return click
     return None
 
 
 def offer_saving(label: str, sighting_ids: Sequence[int]) -> None:
-    if sighting_ids and st.button(label, icon=":material/work:"):
+    if sighting_ids and may() and st.button(label, icon=":material/work:"):
         st.session_state["dialog"] = "save", list(sighting_ids)
 
 
 def show_decisions(site: Site, made: Sequence[Decision]) -> None:
-    if not made:
+    if not (made and may()):
         return
     zone = site.settings.time_zone
     rows = "".join(
@@ -108,4 +112,4 @@ def show_decisions(site: Site, made: Sequence[Decision]) -> None:
     )
     if click := panel(f'<h4>Decisions</h4><table class="facts">{rows}</table>', "decisions"):
         with changing():
-            decisions.undo(site, click.id, ACTOR)
+            decisions.undo(site, click.id, actor())

@@ -6,7 +6,7 @@ import streamlit as st
 
 from app.addresses import EXPORT_PATH
 from app.pages import cards
-from app.pages.widgets import ACTOR, changing, go, notice, number_in_link, panel
+from app.pages.widgets import actor, changing, go, notice, number_in_link, panel
 from app.services import cases
 from app.services.cases import CaseFile
 from app.services.exporting import export_case
@@ -49,7 +49,7 @@ def _show_notes(site: Site, file: CaseFile) -> None:
     key = f"notes{file.case.id}-{hash(file.case.notes)}"
 
     def save() -> None:
-        cases.write_note(site, file.case.id, None, st.session_state[key], ACTOR)
+        cases.write_note(site, file.case.id, None, st.session_state[key], actor())
 
     st.text_area("Notes", file.case.notes, key=key, max_chars=cases.LONGEST_NOTE, on_change=save)
 
@@ -63,7 +63,7 @@ def _offer_export(site: Site, file: CaseFile) -> None:
             bar.progress(done / total, f"Cutting clip {done + 1} of {total}. Stay on this page.")
 
         with changing("The export is ready."):
-            export_case(site, file.case.id, blur=blur, actor=ACTOR, on_progress=advance)
+            export_case(site, file.case.id, blur=blur, actor=actor(), on_progress=advance)
 
 
 def _show_exports(site: Site, file: CaseFile) -> None:
@@ -93,6 +93,6 @@ def _show_entries(site: Site, file: CaseFile) -> None:
         return
     if click.action == "remove":
         with changing(f"Sighting {click.id} is no longer in this case."):
-            cases.remove(site, file.case.id, click.id, ACTOR)
+            cases.remove(site, file.case.id, click.id, actor())
     note = next((e.note for e in file.entries if e.seen.sighting_id == click.id), "")
     st.session_state["dialog"] = "note", [file.case.id, click.id, note]

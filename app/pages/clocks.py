@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import streamlit as st
 
-from app.pages.widgets import ACTOR, changing, notice, showing_errors, text
+from app.pages.widgets import actor, audited, changing, notice, showing_errors, text
 from app.services import cameras, clocks, evidence
 from app.services.pictures import data_url
 from app.services.site import Site
@@ -46,7 +46,7 @@ def show_clock(site: Site, camera: Camera, others: Sequence[Camera]) -> None:
             name = st.selectbox("To the camera", [other.name for other in others])
             if st.form_submit_button("Move it", disabled=not others):
                 with changing(DONE):
-                    clocks.move_recording(site, recording.id, name, ACTOR)
+                    clocks.move_recording(site, recording.id, name, actor())
     _show_corrections(site, camera)
 
 
@@ -55,6 +55,7 @@ def _choose_frame(site: Site, recording: Recording) -> float:
     seconds = st.number_input("Seconds into it", 0.0, last, step=1.0, key=f"frame{recording.id}")
     with showing_errors():
         seconds, pixels = evidence.still(site, recording.id, seconds)
+        audited(site, "view-frame", recording=recording.id, seconds=seconds)
         st.html(f'<img class="still" alt="The chosen frame" src="{data_url(pixels)}">')
     return seconds
 
@@ -72,7 +73,7 @@ def _offer_true_time(site: Site, recording: Recording, seconds: float) -> None:
             with changing(DONE):
                 truth = read_time(typed, shown)
                 clocks.set_true_time(
-                    site, recording.id, seconds, truth, whole_camera=whole_camera, actor=ACTOR
+                    site, recording.id, seconds, truth, whole_camera=whole_camera, actor=actor()
                 )
 
 
@@ -89,9 +90,9 @@ def _offer_zone_and_offset(site: Site, camera: Camera) -> None:
         if st.form_submit_button("Apply"):
             with changing(DONE):
                 if offset != camera.clock_offset_seconds:
-                    clocks.set_offset(site, camera.name, offset, ACTOR)
+                    clocks.set_offset(site, camera.name, offset, actor())
                 if zone != camera.time_zone:
-                    clocks.set_time_zone(site, camera.name, ZoneInfo(zone), ACTOR)
+                    clocks.set_time_zone(site, camera.name, ZoneInfo(zone), actor())
 
 
 def _offer_frame_rate(site: Site, recording: Recording) -> None:
@@ -105,7 +106,7 @@ def _offer_frame_rate(site: Site, recording: Recording) -> None:
         if st.form_submit_button("Correct the rate"):
             with changing(DONE):
                 clocks.set_frame_rate(
-                    site, recording.id, rate, whole_camera=whole_camera, actor=ACTOR
+                    site, recording.id, rate, whole_camera=whole_camera, actor=actor()
                 )
 
 

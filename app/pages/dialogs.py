@@ -8,7 +8,7 @@ import streamlit as st
 from app.errors import UserError
 from app.pages.cards import caption, crop_html, handled
 from app.pages.watches import offer_watching
-from app.pages.widgets import ACTOR, Click, notice, showing_errors
+from app.pages.widgets import Click, actor, go, may, notice, showing_errors
 from app.services import cases, evidence, watches
 from app.services.pictures import data_url, sized
 from app.services.sightings import Seen, look_up
@@ -21,6 +21,10 @@ COMPARED_HEIGHT = 384
 def show_dialog(site: Site) -> None:
     """Open it once only: word of a dismissal can be lost, and it would then open again."""
     match st.session_state.pop("dialog", None):
+        case "pick", [sighting_id] if not may():
+            go("route", sighting=sighting_id)
+        case _ if not may():
+            pass
         case "compare", [sighting_id]:
             _compare(site, sighting_id)
         case "save", sighting_ids:
@@ -97,7 +101,7 @@ def _save(site: Site, sighting_ids: list[int]) -> None:
         if not st.form_submit_button(f"Save {count}", type="primary"):
             return
     with showing_errors():
-        cases.save(site, name := new.strip() or chosen, sighting_ids, note, ACTOR)
+        cases.save(site, name := new.strip() or chosen, sighting_ids, note, actor())
         st.session_state.update(last_case=name, outcome=("info", f"Saved {count} to {name}."))
         st.rerun()
 
@@ -107,5 +111,5 @@ def _edit_note(site: Site, case_id: int, sighting_id: int, note: str) -> None:
     with st.form("note", border=False), showing_errors():
         note = st.text_area(f"On sighting {sighting_id}", note, max_chars=cases.LONGEST_NOTE)
         if st.form_submit_button("Save the note", type="primary"):
-            cases.write_note(site, case_id, sighting_id, note, ACTOR)
+            cases.write_note(site, case_id, sighting_id, note, actor())
             st.rerun()

@@ -1,5 +1,7 @@
 // Building elements and keeping them up to date. Text never passes through HTML here.
 
+const LOGGED_OUT = "logged out";
+
 function make(tag, className = "", ...children) {
   const element = Object.assign(document.createElement(tag), { className });
   element.append(...children);
@@ -24,6 +26,7 @@ function follow(parent, items, keyOf, create, update) {
 
 async function getJson(path) {
   const response = await fetch(path, { signal: AbortSignal.timeout(5000) });
+  if (response.status === 401) throw new Error(LOGGED_OUT);
   if (!response.ok) throw new Error(response.statusText);
   return response.json();
 }

@@ -4,17 +4,16 @@ import os
 import uuid
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pandas as pd
 import streamlit as st
-from streamlit.runtime.scriptrunner import get_script_run_ctx
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from app.errors import UserError
-from app.pages.widgets import ACTOR, notice
-from app.services import importing
+from app.pages.widgets import actor, notice, video_uploader
+from app.services import importing, server_files, uploads
 from app.services.footage import coverage, recent_jobs, sighting_count
 from app.services.importing import Plan, PlannedFile
 from app.services.site import Site
@@ -34,7 +33,7 @@ STATUSES = {
 }
 
 
-Edits = dict[str, tuple[bool, PlannedFile]]
+Edits = dict[Path, tuple[bool, PlannedFile]]
 """For each file, whether it is ticked, and the file with the operator's camera and start."""
 
 
@@ -60,13 +59,18 @@ def show_footage(site: Site) -> None:
 
 
 def _show_import(site: Site) -> None:
-    # New widget keys empty the form after each import.
-    batch, zone = st.session_state.setdefault("batch", 0), site.settings.time_zone
+    # A new batch empties the form after each import.
+    # It is in the address, so that a reload does not strand what has been uploaded.
+    if not uploads.is_batch(batch := st.query_params.get("batch", "")):
+        batch = st.session_state.setdefault("batch", uploads.new_batch())
+    st.query_params["batch"] = st.session_state["batch"] = batch
+    zone = site.settings.time_zone
     way = st.radio("Add recordings", ["By upload", "From a folder on the server"], horizontal=True)
-    uploads: list[UploadedFile] = []
+    staged = []
     if way == "By upload":
-        uploads = st.file_uploader("Video files", accept_multiple_files=True, key=f"uploads{batch}")
-        source = " ".join(upload.file_id for upload in uploads)
+        video_uploader(batch)
+        staged = uploads.staged(site, batch)
+        source = " ".join(file.name for _, file in staged)
     else:
         typed = st.text_input(
             "Folder or file",
@@ -78,27 +82,32 @@ def _show_import(site: Site) -> None:
         st.session_state.pop("draft", None)
         return
     draft: _Draft | None = st.session_state.get("draft")
-    read_again = not uploads and st.button("Read the folder again")
+    if staged and st.button("Clear the uploads"):
+        _start_afresh(site, batch)
+    read_again = not staged and st.button("Read the folder again")
     if draft is None or draft.source != source or read_again:
         with st.spinner("Reading the files"):
-            if uploads:
-                plan = importing.plan_uploads([(u.name, u) for u in uploads], zone)
-            else:
-                plan = importing.plan_path(Path(os.path.expanduser(source)), zone)  # noqa: PTH111
+            plan = importing.plan_uploads(staged, zone) if staged else _plan_folder(site, source)
         draft = st.session_state["draft"] = _Draft(source, plan, dict(draft.edits if draft else {}))
         draft.edits.update(draft.earlier_edits)
     if chosen := _check_plan(draft, zone):
-        importing.enqueue(site, chosen, ACTOR)
-        _forget(uploads)
-        st.session_state["batch"] += 1
-        st.rerun()
+        for planned in () if staged else chosen:
+            server_files.check(site, planned.file)  # A link may have been changed meanwhile.
+        importing.enqueue(site, chosen, actor())
+        _start_afresh(site, batch)
 
 
-def _forget(uploads: list[UploadedFile]) -> None:
-    """Streamlit would hold every upload in memory until its tab closes."""
-    if context := get_script_run_ctx():
-        for upload in uploads:
-            context.uploaded_file_mgr.remove_file(context.session_id, upload.file_id)  # type: ignore[attr-defined]
+def _plan_folder(site: Site, typed: str) -> Plan:
+    path = server_files.check(site, Path(os.path.expanduser(typed)))  # noqa: PTH111
+    return importing.plan_path(
+        path, site.settings.time_zone, partial(server_files.is_allowed, site)
+    )
+
+
+def _start_afresh(site: Site, batch: str) -> None:
+    uploads.forget(site, batch)
+    del st.session_state["batch"], st.query_params["batch"]
+    st.rerun()
 
 
 def _check_plan(draft: _Draft, zone: ZoneInfo) -> list[PlannedFile]:
@@ -107,14 +116,14 @@ def _check_plan(draft: _Draft, zone: ZoneInfo) -> list[PlannedFile]:
     if problems := [f"{f.name} cannot be read: {f.problem}." for f in plan.files if f.problem]:
         notice("error", "\n".join(problems))
     if plan.skipped:
-        with st.expander(f"Skipped {count_of(len(plan.skipped), 'file')}: not video"):
+        with st.expander(f"Skipped {count_of(len(plan.skipped), 'file')}"):
             st.text("\n".join(plan.skipped))
     files = [planned for planned in plan.files if not planned.problem]
     if not files:
         if not problems:
             notice("warning", "This folder holds no video files.")
         return []
-    shown = [draft.earlier_edits.get(_identity(planned), (True, planned)) for planned in files]
+    shown = [draft.earlier_edits.get(planned.file, (True, planned)) for planned in files]
 
     st.caption(
         "Check each camera and start time, and double-click a cell to change it. Files with the "
@@ -145,15 +154,11 @@ def _check_plan(draft: _Draft, zone: ZoneInfo) -> list[PlannedFile]:
     )
     rows = zip(files, edited["Index"], edited["Camera"], edited["Start"], strict=True)
     for planned, wanted, camera, start in rows:
-        draft.edits[_identity(planned)] = wanted, _edited(planned, camera, start, zone)
-    chosen = [planned for wanted, planned in (draft.edits[_identity(f)] for f in files) if wanted]
+        draft.edits[planned.file] = wanted, _edited(planned, camera, start, zone)
+    chosen = [planned for wanted, planned in (draft.edits[f.file] for f in files) if wanted]
     cameras = count_of(len({planned.camera.strip() for planned in chosen}), "camera")
     label = f"Index {count_of(len(chosen), 'file')} from {cameras}"
     return chosen if st.button(label, type="primary", disabled=not chosen) else []
-
-
-def _identity(planned: PlannedFile) -> str:
-    return planned.file.file_id if isinstance(planned.file, UploadedFile) else str(planned.file)
 
 
 def _edited(
@@ -205,7 +210,7 @@ def _show_progress(site: Site) -> None:
     if failed:
         notice("warning", "\n".join(failed[:MESSAGES_SHOWN]))
     if any(job.status == JobStatus.refused for job in jobs):
-        st.button("Try refused files again", on_click=importing.retry_refused, args=(site, ACTOR))
+        st.button("Try refused files again", on_click=importing.retry_refused, args=(site, actor()))
 
 
 def _share_done(job: Job) -> int | None:

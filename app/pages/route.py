@@ -5,9 +5,11 @@ import streamlit as st
 from app.pages import cards
 from app.pages.coverage import show_lanes, show_timeline
 from app.pages.widgets import (
-    ACTOR,
+    actor,
+    audited,
     changing,
     go,
+    may,
     notice,
     number_in_link,
     panel,
@@ -36,6 +38,7 @@ def show_route(site: Site) -> None:
     st.query_params["sighting"], st.session_state["last_route"] = str(sighting_id), sighting_id
     ids = [seen.sighting_id for seen in route.sightings]
     confirmed = decisions.confirmed_among(site, ids)
+    audited(site, "view-route", person=route.person_id, sighting=sighting_id)
     st.header(f"Route of person {route.person_id}")
     _show_summary(route, len(confirmed))
     with st.container():
@@ -45,6 +48,13 @@ def show_route(site: Site) -> None:
     with st.container(horizontal=True):
         cards.offer_saving("Save all to a case", ids)
         cards.offer_saving("Save the confirmed to a case", sorted(confirmed))
+    if may():
+        _offer_corrections(site, route, ids)
+    cards.show_decisions(site, decisions.about(site, ids))
+    _show_company(site, route)
+
+
+def _offer_corrections(site: Site, route: Route, ids: list[int]) -> None:
     with st.expander("Merge, split, or open another person"):
         merging, splitting, opening = st.columns(3, gap="large")
         with merging, showing_errors():
@@ -53,11 +63,9 @@ def show_route(site: Site) -> None:
             moved = st.multiselect("Sightings that show one other person", ids)
             if st.button("Split them off", disabled=not moved):
                 with changing():
-                    decisions.split(site, route.person_id, moved, ACTOR)
+                    decisions.split(site, route.person_id, moved, actor())
         with opening:
             _offer_another(site)
-    cards.show_decisions(site, decisions.about(site, ids))
-    _show_company(site, route)
 
 
 def _show_summary(route: Route, confirmed: int) -> None:
@@ -101,9 +109,9 @@ def _show_sightings(site: Site, route: Route, confirmed: set[int], anchor: int) 
     if click := cards.show_cards(site, listed, "own"):
         with changing():
             if click.action == "confirm":
-                decisions.confirm(site, click.id, ACTOR)
+                decisions.confirm(site, click.id, actor())
             else:
-                decisions.split(site, route.person_id, [click.id], ACTOR)
+                decisions.split(site, route.person_id, [click.id], actor())
                 if click.id == anchor:  # The page stays with those who are left.
                     others = (seen.sighting_id for seen in route.sightings)
                     st.query_params["sighting"] = str(next(id_ for id_ in others if id_ != anchor))
@@ -116,7 +124,7 @@ def _offer_merge(site: Site, route: Route) -> None:
         st.html(f'<div class="candidate">{cards.crop_html(first.sighting_id)}</div>')
     if st.button("Merge", disabled=not other) and other:
         with changing():
-            decisions.merge(site, route.person_id, other, ACTOR)
+            decisions.merge(site, route.person_id, other, actor())
 
 
 def _offer_another(site: Site) -> None:

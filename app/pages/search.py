@@ -10,7 +10,7 @@ from app.pages import cards
 from app.pages.coverage import show_coverage
 from app.pages.photos import MAX_PHOTO_MEGABYTES, pick_people, show_candidate
 from app.pages.widgets import (
-    ACTOR,
+    actor,
     changing,
     choose_scope,
     go,
@@ -101,7 +101,7 @@ def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
     picks, crops = pick_people(site, photos, picker)
     if picks != known_picks and (picks or search_id == upload.search_id):
         query = Query.of_photos(site, crops) if crops else None
-        search_id = saved_searches.from_photos(site, query, ACTOR) if query else None
+        search_id = saved_searches.from_photos(site, query, actor()) if query else None
         upload = state["upload"] = _Upload(search_id, crops[0] if crops else None)
     else:
         search_id = search_id or state.get("last_search")
@@ -180,7 +180,7 @@ def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bo
     shown = (cards.card(match, "compare", "confirm", "reject") for match in matches)
     if click := cards.show_cards(site, shown, "matches"):
         with changing():
-            decisions.judge_match(site, saved.id, click.id, click.action == "confirm", ACTOR)
+            decisions.judge_match(site, saved.id, click.id, click.action == "confirm", actor())
     with covered:  # Last, because it reads every recording's times and the cards need not wait.
         answer.watched = answer.watched or watched(site, scope)
         show_coverage(site, answer.watched)
@@ -216,7 +216,7 @@ def _answer(site: Site, saved: SavedSearch, scope: Scope, include_weak: bool) ->
                 scope,
                 top=top + 1,
                 include_weak=include_weak,
-                actor=ACTOR,
+                actor=actor(),
             )
         answer = state["answer"] = _Answer(question, top, found, waiting)
     return answer

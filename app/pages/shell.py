@@ -5,6 +5,8 @@ from pathlib import Path
 
 import streamlit as st
 
+from app.pages.accounts import show_own_account
+from app.pages.admin import show_admin
 from app.pages.cameras import show_cameras
 from app.pages.cases import show_cases
 from app.pages.dialogs import show_dialog
@@ -15,21 +17,23 @@ from app.pages.playback import show_playback
 from app.pages.route import show_route
 from app.pages.search import show_search
 from app.pages.watches import show_watches
-from app.pages.widgets import alert_tray, notice, showing_errors, text
+from app.pages.widgets import alert_tray, identity, may, notice, showing_errors, text
+from app.roles import Role
 from app.services import timeline
 from app.services.warm_up import WarmUp
 
 STYLE = Path(__file__).with_name("style.css").read_text() + timeline.STYLE.read_text()
 PAGES = {
-    "search": show_search,
-    "live": show_live,
-    "watches": show_watches,
-    "people": show_people,
-    "route": show_route,
-    "playback": show_playback,
-    "cases": show_cases,
-    "cameras": show_cameras,
-    "footage": show_footage,
+    "search": (show_search, Role.investigator),
+    "live": (show_live, Role.viewer),
+    "watches": (show_watches, Role.viewer),
+    "people": (show_people, Role.viewer),
+    "route": (show_route, Role.viewer),
+    "playback": (show_playback, Role.viewer),
+    "cases": (show_cases, Role.investigator),
+    "cameras": (show_cameras, Role.investigator),
+    "footage": (show_footage, Role.investigator),
+    "admin": (show_admin, Role.admin),
 }
 
 
@@ -38,15 +42,17 @@ def show_page(warm_up: WarmUp) -> None:
     st.set_page_config("Crosscam", Path(__file__).with_name("icon.svg"), layout="wide")
     st.html(f"<style>{STYLE}</style>")
     site = warm_up.site
+    shown = {name: show for name, (show, role) in PAGES.items() if may(role)}
+    shown |= {"account": show_own_account} if identity().account else {}
     pages = st.session_state["navigation"] = {
         name: st.Page(
-            partial(show, site), title=name.capitalize(), url_path=name, default=name == "search"
+            partial(show, site), title=name.capitalize(), url_path=name, default=not place
         )
-        for name, show in PAGES.items()
+        for place, (name, show) in enumerate(shown.items())
     }
     page = st.navigation(list(pages.values()), position="top")
     if st.session_state.get("page") != page.title:
-        st.session_state.update(page=page.title, dialog=None, answer=None, picks=None)
+        st.session_state.update(page=page.title, dialog=None, answer=None, picks=None, audited=None)
     with st.container():
         alert_tray()
         is_busy = warm_up.activity is not None

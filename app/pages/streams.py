@@ -5,8 +5,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from app.pages.widgets import ACTOR, changing, notice, panel, showing_errors, text
-from app.services import feeds, outages, previews
+from app.pages.widgets import actor, changing, notice, panel, showing_errors, text
+from app.roles import Role
+from app.services import feeds, outages, previews, server_files
 from app.services.feed_states import FeedState
 from app.services.pictures import data_url, jpeg_url, sized
 from app.services.site import Site
@@ -36,10 +37,10 @@ def offer_adding(site: Site) -> None:
             is_adding = st.form_submit_button("Add the camera", type="primary")
     if is_testing:
         with showing_errors():
-            _show_trial(feeds.read_address(typed, user, password))
+            _show_trial(_address(site, typed, user, password))
     if is_adding:
         with changing(f"{name.strip()} is set up, and will start in a moment."):
-            feeds.add(site, name, feeds.read_address(typed, user, password), ACTOR)
+            feeds.add(site, name, _address(site, typed, user, password), actor(Role.admin))
             st.session_state["streams_added"] += 1
 
 
@@ -56,18 +57,23 @@ def show_stream(site: Site, feed: FeedState) -> None:
         _offer_masking(site, feed)
 
 
+def _address(site: Site, typed: str, user: str, password: str) -> Url | Path:
+    address = feeds.read_address(typed, user, password)
+    return server_files.check(site, address) if isinstance(address, Path) else address
+
+
 def _offer_controls(site: Site, feed: FeedState) -> bool:
     with st.container(horizontal=True):
         is_paused = feed.state == "paused"
         if st.button("Resume" if is_paused else "Pause"):
             with changing():
-                feeds.pause(site, feed.name, not is_paused, ACTOR)
+                feeds.pause(site, feed.name, not is_paused, actor(Role.admin))
         is_testing = st.button("Test the stream")
         with st.popover("Remove"):
             st.caption("What it has recorded stays, until retention deletes it.")
             if st.button("Remove the stream", type="primary"):
                 with changing(f"{feed.name} is no longer live."):
-                    feeds.remove(site, feed.name, ACTOR)
+                    feeds.remove(site, feed.name, actor(Role.admin))
     return is_testing
 
 
@@ -104,12 +110,12 @@ def _offer_masking(site: Site, feed: FeedState) -> None:
                     (left, right), (top, bottom) = map(sorted, zip(corner, point, strict=True))
                     if min(right - left, bottom - top) >= SMALLEST_MASK:
                         masks = [*feed.masks, [left, top, right, bottom]]
-                        feeds.set_masks(site, feed.name, masks, ACTOR)
+                        feeds.set_masks(site, feed.name, masks, actor(Role.admin))
     else:
         st.caption("Areas can be masked once the camera has sent a picture.")
     if feed.masks and st.button("Remove the last mask"):
         with changing():
-            feeds.set_masks(site, feed.name, feed.masks[:-1], ACTOR)
+            feeds.set_masks(site, feed.name, feed.masks[:-1], actor(Role.admin))
 
 
 def _show_outages(site: Site, feed: FeedState) -> None:

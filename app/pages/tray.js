@@ -22,6 +22,10 @@ export default function ({ data }) {
     poll();
   }
 
+  function handlers(label, ...change) {
+    return data.mayHandle ? [button(label, () => handle(...change))] : [];
+  }
+
   function card(alert) {
     const clip = () => openClip(data.clipPath.replace("{sighting_id}", alert.sighting), `${alert.watch}: ${alert.where}`);
     const route = Object.assign(make("a", "", "Route"), { href: `/route?sighting=${alert.sighting}` });
@@ -32,8 +36,8 @@ export default function ({ data }) {
         "div", "", make("b", "", alert.watch), make("div", "", alert.where), make("div", "ago"),
         make(
           "div", "buttons", button("Clip", clip),
-          button("Acknowledge", () => handle(alert.id, alert.id, "acknowledged")),
-          button("Dismiss", () => handle(alert.id, alert.id, "dismissed")), route,
+          ...handlers("Acknowledge", alert.id, alert.id, "acknowledged"),
+          ...handlers("Dismiss", alert.id, alert.id, "dismissed"), route,
         ),
       ),
     );
@@ -45,7 +49,7 @@ export default function ({ data }) {
     const latest = alerts[0]?.id ?? 0, isMuted = count > 0 && audio.state !== "running";
     if (footerKey !== (footerKey = `${count} ${latest} ${isMuted}`)) {
       footer.replaceChildren(
-        ...(count > 1 ? [`${count} new alerts`, button("Acknowledge all", () => handle(1, latest, "acknowledged"))] : []),
+        ...(count > 1 ? [`${count} new alerts`, ...handlers("Acknowledge all", 1, latest, "acknowledged")] : []),
         ...(isMuted ? [button("Turn the sound on", () => audio.resume())] : []),
       );
     }
@@ -62,8 +66,9 @@ export default function ({ data }) {
     try {
       show(await getJson(data.alertsPath));
       failures = 0;
-    } catch {
-      if (++failures > 2) setText(faults, "Crosscam does not answer, so no alerts will show here.");
+    } catch (error) {
+      if (error.message === LOGGED_OUT) location.reload();
+      else if (++failures > 2) setText(faults, "Crosscam does not answer, so no alerts will show here.");
     }
     isPolling = false;
   }

@@ -9,7 +9,7 @@ import streamlit as st
 from app.addresses import WATCH_PATH
 from app.pages import cards
 from app.pages.photos import MAX_PHOTO_MEGABYTES, pick_people
-from app.pages.widgets import ACTOR, changing, notice, panel, showing_errors
+from app.pages.widgets import actor, changing, may, notice, panel, showing_errors
 from app.services import alerts, feed_states, watches
 from app.services.site import Site
 from app.services.watches import Terms
@@ -28,15 +28,18 @@ def show_watches(site: Site) -> None:
             notice("info", "Watches raise alerts on live cameras. Add one on the Live page.")
     listed = watches.latest(site)
     made = st.session_state.get("watches_made", 0)
-    with st.expander("Watch for someone in a photo", expanded=not listed, key=f"new-watch{made}"):
-        _offer_photos(site, made)
+    if may():
+        with st.expander(
+            "Watch for someone in a photo", expanded=not listed, key=f"new-watch{made}"
+        ):
+            _offer_photos(site, made)
     if not listed:
         st.caption("A search, and any sighting's card, can start a watch too.")
         return
     rows = "".join(_row(site, watch) for watch in listed)
     if click := panel(f'<table class="facts">{rows}</table>', "watches"):
         with changing():
-            watches.end(site, click.id, ACTOR)
+            watches.end(site, click.id, actor())
     st.subheader("Alerts")
     names = {watch.id: f"{watch.name} (watch {watch.id})" for watch in listed}
     chosen = st.selectbox(
@@ -60,7 +63,7 @@ def offer_watching(make: Callable[[Terms, str], tuple[int, int]]) -> None:
         if not st.form_submit_button("Start watching", type="primary"):
             return
     with showing_errors():
-        _, count = make(Terms(name, reason, sensitivity, hours), ACTOR)
+        _, count = make(Terms(name, reason, sensitivity, hours), actor())
         outcome = f"Watching for {name.strip()}. The last hour gave {count_of(count, 'alert')}."
         made = st.session_state.get("watches_made", 0) + 1
         st.session_state.update(outcome=("info", outcome), watches_made=made)
@@ -88,7 +91,7 @@ def _row(site: Site, watch: Watch) -> str:
     is_active, source = watch.ends_at > now(), WATCH_PATH.format(watch_id=watch.id)
     picture = f'<img class="crop" alt="" loading="lazy" src="{source}">' * bool(watch.picture_keys)
     until = full_time(watch.ends_at.astimezone(site.settings.time_zone))
-    ending = f'<button data-action="end" data-id="{watch.id}">End</button>' * is_active
+    ending = f'<button data-action="end" data-id="{watch.id}">End</button>' * (is_active and may())
     return (
         f"<tr><td>{picture}</td><th>{escape(watch.name)}</th><td>{escape(watch.reason)}</td>"
         f"<td>{watch.sensitivity.capitalize()} sensitivity</td><td>{escape(watch.actor)}</td>"

@@ -1,5 +1,6 @@
 """Pieces that pages share. Users' text goes through HTML escaping, never through Markdown."""
 
+import json
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,11 +14,12 @@ import streamlit as st
 
 from app import addresses
 from app.errors import EXPECTED, UserError
+from app.roles import Identity, Role
+from app.services import audit
 from app.services.site import Site
 from app.services.start_times import EARLIEST_YEAR, LATEST_YEAR, in_zone
 from storage.scope import Scope
 
-ACTOR = addresses.WEB_ACTOR
 TIME_LIMITS = datetime(EARLIEST_YEAR, 1, 1), datetime(LATEST_YEAR, 12, 31)
 _PATHS = {
     "clipPath": addresses.CLIP_PATH,
@@ -34,6 +36,28 @@ class Click:
     x: float
     y: float
     """As shares of the clicked element."""
+
+
+def identity() -> Identity:
+    return Identity(**json.loads(st.context.headers[addresses.IDENTITY_HEADER]))
+
+
+def may(needed: Role = Role.investigator) -> bool:
+    return identity().may(needed)
+
+
+def actor(needed: Role = Role.investigator) -> str:
+    """Each search and change takes its actor from here, so none can skip the check of the role."""
+    if not may(needed):
+        raise UserError(f"This needs the {needed} role.")
+    return identity().actor
+
+
+def audited(site: Site, action: str, **details: object) -> None:
+    """Record what a page shows, but not again each time that it is drawn."""
+    if st.session_state.get("audited") != (look := (action, details)):
+        audit.record(site, actor(Role.viewer), action, **details)
+        st.session_state["audited"] = look
 
 
 def notice(kind: Literal["info", "warning", "error"], text: str) -> None:
@@ -54,11 +78,15 @@ def live_grid() -> Click | None:
     return _component("grid", "grid")
 
 
+def video_uploader(batch: str) -> None:
+    _component("uploader", "uploader", path=addresses.UPLOAD_PATH.format(batch=batch))
+
+
 def alert_tray() -> None:
-    _component("tray", "tray-mount", root="tray-mount")
+    _component("tray", "tray-mount", root="tray-mount", mayHandle=may())
 
 
-def _component(name: str, key: str, root: str = "", **data: str) -> Click | None:
+def _component(name: str, key: str, root: str = "", **data: object) -> Click | None:
     mount = st.components.v2.component(
         name, html=f'<div class="{root or name}"></div>', js=_script(name), isolate_styles=False
     )
@@ -108,6 +136,7 @@ def number_in_link(name: str) -> int | None:
 def has_cameras(cameras: Sized) -> bool:
     if not cameras:
         notice("info", "There is no footage yet. Add recordings or a live camera, then come back.")
+    if not cameras and may():
         pages = st.session_state["navigation"]
         st.page_link(pages["footage"], label="Add footage", icon=":material/add:")
         st.page_link(pages["live"], label="Add a live camera", icon=":material/videocam:")

@@ -16,7 +16,7 @@ from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.start_times import exactly_in_zone
 from app.services.wording import full_time
-from storage.schema import IS_LIVE, Camera, Correction, Job, Recording, StartSource
+from storage.schema import IS_LIVE, Camera, Correction, Event, Job, Recording, StartSource
 from storage.timeline import retime
 
 LARGEST_OFFSET_SECONDS = 100 * 366 * 86400
@@ -187,4 +187,6 @@ def _change_offset(camera: Camera, seconds: float) -> str:
 
 def _note(session: Session, camera: Camera, description: str, actor: str) -> Correction:
     session.add(correction := Correction(camera_id=camera.id, description=description, actor=actor))
+    details = {"camera": camera.name, "correction": description}
+    session.add(Event(actor=actor, action="correct-clock", details=details))
     return correction

@@ -12,7 +12,7 @@ from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.wording import count_of
 from storage.columns import now
-from storage.schema import Decision, Link, Person, Sighting, Subject, Verdict
+from storage.schema import Decision, Event, Link, Person, Sighting, Subject, Verdict
 from storage.timeline import mark_stale
 
 DECISIONS_LISTED = 50
@@ -99,6 +99,8 @@ def undo(site: Site, decision_id: int, actor: str) -> None:
         decision = fetch(session, Decision, decision_id)
         if decision.undone_at is None:
             decision.undone_at, decision.undone_by = now(), actor
+            details = {"decision": decision.description}
+            session.add(Event(actor=actor, action="undo", details=details))
             touched += [verdict.sighting_id for verdict in decision.verdicts]
 
 
@@ -184,6 +186,7 @@ def _verdicts(
 
 def _record(session: Session, description: str, verdicts: list[Verdict], actor: str) -> list[int]:
     session.add(Decision(description=description, actor=actor, verdicts=verdicts))
+    session.add(Event(actor=actor, action="decide", details={"decision": description}))
     return [verdict.sighting_id for verdict in verdicts]
 
 

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shutil
 import uuid
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path, PurePath
-from typing import IO
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import select
@@ -32,7 +32,7 @@ MAX_CAMERA_NAME = 200
 
 @dataclass(frozen=True)
 class PlannedFile:
-    file: Path | IO[bytes]
+    file: Path
     name: str
     camera: str
     start: datetime | None = None
@@ -40,6 +40,7 @@ class PlannedFile:
     seconds: float = 0
     problem: str | None = None
     is_camera_given: bool = False
+    is_upload: bool = False
 
     def on_camera(self, camera: str) -> "PlannedFile":
         return replace(self, camera=camera, is_camera_given=True)
@@ -81,10 +82,12 @@ def plan_paths(paths: list[Path], zone: ZoneInfo) -> Plan:
     return Plan(files, [name for plan in plans for name in plan.skipped])
 
 
-def plan_path(path: Path, zone: ZoneInfo) -> Plan:
+def plan_path(
+    path: Path, zone: ZoneInfo, is_allowed: Callable[[Path], bool] = lambda _: True
+) -> Plan:
     if not path.is_dir():
         return Plan([_examine(path, path.name, path.stem, zone)], [])
-    videos, skipped = _list_folder(path)
+    videos, skipped = _list_folder(path, is_allowed)
     cameras = group_into_cameras(videos, fallback=path.resolve().name)
     files = [
         _examine(path / video, video.as_posix(), camera, zone)
@@ -93,11 +96,11 @@ def plan_path(path: Path, zone: ZoneInfo) -> Plan:
     return Plan(files, [printable(name) for name in skipped])
 
 
-def plan_uploads(uploads: list[tuple[str, IO[bytes]]], zone: ZoneInfo) -> Plan:
+def plan_uploads(uploads: list[tuple[str, Path]], zone: ZoneInfo) -> Plan:
     cameras = group_into_cameras([PurePath(PurePath(name).name) for name, _ in uploads], "Camera")
     files = [
-        _examine(content, name, camera, zone)
-        for (name, content), camera in zip(uploads, cameras, strict=True)
+        replace(_examine(file, name, camera, zone), is_upload=True)
+        for (name, file), camera in zip(uploads, cameras, strict=True)
     ]
     return Plan(files, [])
 
@@ -105,8 +108,7 @@ def plan_uploads(uploads: list[tuple[str, IO[bytes]]], zone: ZoneInfo) -> Plan:
 def enqueue(site: Site, files: list[PlannedFile], actor: str) -> list[int]:
     """Queue all the files, or none if one has no camera name. Return the ids of their jobs."""
     cameras = [camera_name(planned) for planned in files]
-    keys = [_keep(site, planned) for planned in files]
-    with site.store.database.write() as session:
+    with _kept(site, files) as keys, site.store.database.write() as session:
         # Importing a file again restarts its earlier job, if that never came to anything.
         open_jobs = select(Job).where(Job.status.in_([*jobs.UNFINISHED, JobStatus.refused]))
         earlier = {job.media_key: job for job in session.scalars(open_jobs)}
@@ -133,16 +135,24 @@ def retry_refused(site: Site, actor: str) -> None:
         session.add(Event(actor=actor, action="retry", details={}))
 
 
-def _keep(site: Site, planned: PlannedFile) -> str:
-    """Copy an upload into the store. A file on the server is read where it lies."""
-    if isinstance(planned.file, Path):
-        return site.store.media.key_in_place(planned.file)
-    suffix = PurePath(planned.name).suffix
-    key = f"uploads/{uuid.uuid4().hex}{suffix if VIDEO_SUFFIX.fullmatch(suffix) else ''}"
-    planned.file.seek(0)
-    with site.store.media.writing(key) as path, path.open("wb") as copy:
-        shutil.copyfileobj(planned.file, copy)
-    return key
+@contextmanager
+def _kept(site: Site, files: list[PlannedFile]) -> Iterator[list[str]]:
+    """Give each file its key. Uploads move to their lasting place, and back if queueing fails."""
+    media, keys = site.store.media, []
+    with ExitStack() as undoing:
+        for planned in files:
+            if not planned.is_upload:
+                keys.append(media.key_in_place(planned.file))
+                continue
+            suffix = PurePath(planned.name).suffix
+            keys.append(
+                f"uploads/{uuid.uuid4().hex}{suffix * bool(VIDEO_SUFFIX.fullmatch(suffix))}"
+            )
+            with media.writing(keys[-1]) as path:
+                planned.file.replace(path)
+            undoing.callback(media.path(keys[-1]).replace, planned.file)
+        yield keys
+        undoing.pop_all()
 
 
 def camera_name(planned: PlannedFile) -> str:
@@ -157,19 +167,25 @@ def printable(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _list_folder(folder: Path) -> tuple[list[PurePath], list[str]]:
+def _list_folder(
+    folder: Path, is_allowed: Callable[[Path], bool]
+) -> tuple[list[PurePath], list[str]]:
     videos: list[PurePath] = []
     skipped: list[str] = []
     for parent, folders, names in os.walk(
         folder, onerror=lambda error: skipped.append(f"{error.filename} ({error.strerror})")
     ):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and is_allowed(Path(parent, name))
+        )
         for name in sorted(names):
             path = Path(parent, name).relative_to(folder)
-            if VIDEO_SUFFIX.fullmatch(path.suffix) and not name.startswith("."):
+            if not VIDEO_SUFFIX.fullmatch(path.suffix) or name.startswith("."):
+                skipped.append(path.as_posix())
+            elif is_allowed(folder / path):
                 videos.append(path)
             else:
-                skipped.append(path.as_posix())
+                skipped.append(f"{path.as_posix()} (a link out of the folders that may be read)")
         if len(videos) + len(skipped) > MAX_FILES_IN_FOLDER:
             raise UserError(
                 f"{folder} holds over {MAX_FILES_IN_FOLDER:,} files. Import it in parts."
@@ -177,7 +193,7 @@ def _list_folder(folder: Path) -> tuple[list[PurePath], list[str]]:
     return videos, skipped
 
 
-def _examine(file: Path | IO[bytes], name: str, camera: str, zone: ZoneInfo) -> PlannedFile:
+def _examine(file: Path, name: str, camera: str, zone: ZoneInfo) -> PlannedFile:
     planned = PlannedFile(file, printable(name), printable(camera))
     try:
         video = VideoFile(file)

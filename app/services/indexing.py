@@ -4,27 +4,37 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict
 
 from sqlalchemy import exists, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
+from app.services.deleting import empty_discards
 from app.services.feed_states import is_running
 from app.services.linking import link_pending
-from app.services.recordings import discard_unfinished, is_stored, start_recording, store_sightings
+from app.services.recordings import (
+    discard_unfinished,
+    start_recording,
+    store_sightings,
+    unstored_parts,
+)
 from app.services.site import Site
 from storage import jobs
 from storage.encoders import EncoderReplaced
+from storage.errors import StoreError, is_disk_full
 from storage.media import sha256_of
-from storage.schema import Job, JobStatus, Recording, Sighting
-from tracker.pipeline import track
+from storage.schema import Discard, Job, JobStatus, Recording, Sighting
+from tracker.pipeline import Step, track
 from tracker.sightings import Sighting as Tracked
-from tracker.video import UnreadableVideo, VideoFile
+from tracker.video import Bookmark, UnreadableVideo, VideoFile
 
 HEARTBEAT_SECONDS = 1
-MAX_ATTEMPTS = 3
+MAX_ATTEMPTS = 5
+BOOKMARK_SECONDS, WARM_UP_SECONDS = 30, 6
+"""Of footage. Tracking starts again a little early, so that it knows who is in view."""
 STORING_SECONDS = 5
 LINKING_BATCH, LINKING_SECONDS = 100, 300
 
@@ -72,13 +82,20 @@ class _Indexing:
         except UnreadableVideo as error:
             self._refuse(f"cannot be read: {error}")
         except (KeyboardInterrupt, SystemExit, EncoderReplaced):
-            with suppress(jobs.ClaimLost), self._job() as (_, job):
-                job.attempts -= 1
-                jobs.release(job, JobStatus.queued)
+            self._put_back()
             raise
         except Exception as error:  # One file's failure must not stop the others.
+            if is_disk_full(error):
+                self._put_back()
+                text = f"The disk is full. {self._claimed.file_name} waits until there is room."
+                raise StoreError(text) from error
             log.debug("Indexing failed", exc_info=True)
             self._refuse(f"could not be indexed: {getattr(error, 'orig', error)}")
+
+    def _put_back(self) -> None:
+        with suppress(jobs.ClaimLost, OperationalError), self._job() as (_, job):
+            job.attempts -= 1
+            jobs.release(job, JobStatus.queued)
 
     def _index(self) -> None:
         site = self._site
@@ -96,40 +113,56 @@ class _Indexing:
         if recording.is_complete:
             self._finish_as_duplicate(recording)
             return
-        with closing(track(video.frames(), detector, encoder, site.tuning)) as steps:
+        frames = video.frames()
+        if recording.bookmark:
+            with site.store.database.read() as session:
+                keyframes = session.get_one(Recording, recording.id).seek_table
+            frames = video.frames(Bookmark(**recording.bookmark), keyframes or b"")
+        with closing(track(frames, detector, encoder, site.tuning)) as steps:
             self._store(recording, video, steps)
         self._finish(recording.id, video)
 
-    def _store(
-        self, recording: Recording, video: VideoFile, steps: Iterator[tuple[float, list[Tracked]]]
-    ) -> None:
+    def _store(self, recording: Recording, video: VideoFile, steps: Iterator[Step]) -> None:
         """Batches go by the footage, not by the clock, so that each run gives the same people."""
         site, own = self._site, Sighting.recording_id == recording.id
         with site.store.database.read() as session:
             resumed_through = session.scalar(select(func.max(Sighting.end_seconds)).where(own))
         new: list[Tracked] = []
         stored_at, unlinked, linked_at = -math.inf, 0, 0.0
-        for seconds, ended in steps:
-            for sighting in ended:
+        marked_at = begins = recording.bookmark["seconds"] if recording.bookmark else 0
+        for step in steps:
+            seconds = step.seconds
+            for sighting in step.ended:
                 is_past = resumed_through is None or sighting.start > resumed_through
-                if is_past or not is_stored(site, recording, sighting):
-                    new.append(sighting)
+                # These were stored whole, and now only their last frames are seen.
+                is_stub = begins and sighting.end < begins + WARM_UP_SECONDS / 2
+                if not is_stub:
+                    new += [sighting] if is_past else unstored_parts(site, recording, sighting)
             if new and seconds - stored_at >= STORING_SECONDS:
                 store_sightings(site, self._claimed, recording, new)
                 new, unlinked, stored_at = [], unlinked + len(new), seconds
             if unlinked >= LINKING_BATCH or (unlinked and seconds - linked_at > LINKING_SECONDS):
                 link_pending(site, own)
                 unlinked, linked_at = 0, seconds
+            if not new and step.settled_until - marked_at > BOOKMARK_SECONDS:
+                self._mark(recording.id, video, (marked_at := step.settled_until) - WARM_UP_SECONDS)
             self._done_seconds, self._gaps = seconds, video.gaps
             self._on_progress(seconds)
         store_sightings(site, self._claimed, recording, new)
         link_pending(site, own)
 
+    def _mark(self, recording_id: int, video: VideoFile, seconds: float) -> None:
+        if bookmark := video.bookmark(seconds):
+            with self._job() as (session, job):
+                recording = session.get_one(Recording, recording_id)
+                recording.bookmark, recording.seek_table = asdict(bookmark), video.keyframes()
+                job.attempts = 1  # It is not this part of the file that ends workers.
+
     def _finish(self, recording_id: int, video: VideoFile) -> None:
         self._done_seconds, self._gaps = video.seconds_read, video.gaps
         with self._job() as (session, job):
             recording = session.get_one(Recording, recording_id)
-            recording.frame_count = video.frame_count
+            recording.frame_count, recording.bookmark = video.frame_count, None
             recording.seek_table, recording.is_complete = video.seek_table(), True
             job.footage_seconds = video.seconds_read
             if losses := video.losses():
@@ -144,21 +177,21 @@ class _Indexing:
             f"{self._claimed.file_name} is already indexed, as {recording.file_name} "
             f"on camera {recording.camera.name}."
         )
-        self._give_up(JobStatus.duplicate, message)
-        if recording.media_key != self._claimed.media_key:
-            self._site.store.media.delete(self._claimed.media_key)
+        self._give_up(
+            JobStatus.duplicate, message, {self._claimed.media_key} - {recording.media_key}
+        )
 
     def _refuse(self, cause: str) -> None:
         """An upload is kept, since the cause may pass and it may be the only copy."""
         self._give_up(JobStatus.refused, f"{self._claimed.file_name} {cause.rstrip('.')}.")
 
-    def _give_up(self, status: JobStatus, message: str) -> None:
+    def _give_up(self, status: JobStatus, message: str, spare_keys: Collection[str] = ()) -> None:
         self._done_seconds = 0
         with self._job() as (session, job):
-            leftovers = discard_unfinished(session, job)
+            discard_unfinished(session, job)
+            session.add_all(Discard(media_key=key) for key in spare_keys)
             jobs.release(job, status, message)
-        for key in leftovers:
-            self._site.store.media.delete(key)
+        empty_discards(self._site)
 
     @contextmanager
     def _job(self) -> Iterator[tuple[Session, Job]]:

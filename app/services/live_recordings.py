@@ -10,11 +10,22 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session
 
+from app.services.deleting import empty_discards
 from app.services.feed_states import is_running
 from app.services.site import Site
 from app.services.wording import full_time
 from storage.media import sha256_of
-from storage.schema import IS_LIVE, Camera, Crop, Feed, Recording, Segment, Sighting, StartSource
+from storage.schema import (
+    IS_LIVE,
+    Camera,
+    Crop,
+    Discard,
+    Feed,
+    Recording,
+    Segment,
+    Sighting,
+    StartSource,
+)
 from storage.timeline import mark_stale
 from tracker.frames import Frame, Geometry
 from tracker.live.recorder import Written, is_segment, start_of
@@ -124,8 +135,9 @@ def _finish(site: Site, abandoned: Recording) -> None:
         recording.seconds, recording.is_complete = max([recording.seconds, *ends]), True
         close_sightings(session, recording)
         used = set(session.scalars(select(Crop.media_key).join(Sighting).where(own)))
-    for key in media.keys_below(crop_folder(abandoned.media_key)) - used:
-        media.delete(key)
+        unused = media.keys_below(crop_folder(abandoned.media_key)) - used
+        session.add_all(Discard(media_key=key) for key in unused)
+    empty_discards(site)
 
 
 def _row(site: Site, folder: str, written: Written) -> Segment:

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import delete
-from sqlalchemy.orm import Session
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session, joinedload
 
 from app.services import alerts
 from app.services.live_recordings import crop_folder
@@ -13,7 +13,7 @@ from app.services.recordings import add_sightings, place_in_time, with_crops
 from app.services.site import Site
 from reid.crops import Floats
 from storage import encoders
-from storage.schema import Crop, Recording, Sighting, Watch
+from storage.schema import Crop, Discard, Recording, Sighting, Watch
 from tracker.sightings import Sighting as Tracked
 
 CROPS_AGAIN_AT = 3
@@ -115,7 +115,6 @@ class Changes:
         self._site, self._forget = site, forget
         self._parts: list[tuple[int, _Entry, Sighting | None]] = []
         self._written: list[str] = []
-        self._replaced: list[str] = []
         self._ids: dict[int, int] = {}
 
     def add(self, key: int, entry: _Entry, fresh: Sighting | None) -> None:
@@ -127,22 +126,28 @@ class Changes:
             return
         encoder_id = encoders.require(session, self._site.encoder_file.sha256).id
         known = Sighting.id.in_([entry.id for _, entry, _ in self._parts if entry.id])
-        rows = {row.id: row for row in session.query(Sighting).where(known)}
+        stored = select(Sighting).where(known).options(joinedload(Sighting.link))
+        rows, hits = {row.id: row for row in session.scalars(stored)}, []
         for key, entry, fresh in self._parts:
             if (row := rows.get(entry.id or 0)) is not None:
-                self._update(session, row, entry.tracked, fresh)
-                place_in_time(row, recording)
-            elif (row := fresh) is not None:
+                with session.no_autoflush:  # One flush for all costs far less than one for each.
+                    self._update(session, row, entry.tracked, fresh)
+                    place_in_time(row, recording)
+            elif entry.id is None and (row := fresh) is not None:
                 add_sightings(session, recording, encoder_id, [row])
                 session.flush()
                 self._ids[key] = row.id
-            else:
+            else:  # It has been erased.
+                session.add_all(
+                    Discard(media_key=c.media_key) for c in (fresh.crops if fresh else ())
+                )
                 continue
             if not entry.is_open:
                 row.link.is_stale = True
             row.is_open = entry.is_open
-            for watch, seconds in entry.hits.values():
-                alerts.raise_once(session, watch, row, seconds)
+            hits += [(watch, row, seconds) for watch, seconds in entry.hits.values()]
+        for hit in hits:
+            alerts.raise_once(session, *hit)
 
     def succeed(self) -> None:
         for key, entry, fresh in self._parts:
@@ -151,8 +156,6 @@ class Changes:
             entry.alerted, entry.hits = entry.alerted | entry.hits.keys(), {}
             if not entry.is_open:
                 self._forget(key)
-        for replaced in self._replaced:
-            self._site.store.media.delete(replaced)
 
     def abandon(self) -> None:
         for written in self._written:
@@ -165,7 +168,7 @@ class Changes:
         row.boxes = tracked.boxes.tobytes()
         if fresh:
             old = delete(Crop).filter_by(sighting_id=row.id).returning(Crop.media_key)
-            self._replaced += session.scalars(old)
+            session.add_all([Discard(media_key=key) for key in session.scalars(old)])
             for crop in fresh.crops:
                 crop.sighting_id = row.id
             session.add_all(fresh.crops)

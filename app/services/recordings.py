@@ -4,10 +4,12 @@ import uuid
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from sqlalchemy import delete, exists, or_, select, update
 from sqlalchemy.orm import Session
 
 from app.services import linking
+from app.services.deleting import delete_sightings, empty_discards
 from app.services.importing import start_by_name
 from app.services.pictures import as_jpeg
 from app.services.site import Site
@@ -18,6 +20,7 @@ from storage.schema import (
     CaseEntry,
     Correction,
     Crop,
+    Discard,
     Feed,
     Job,
     JobStatus,
@@ -35,7 +38,7 @@ from tracker.boxes import iou
 from tracker.sightings import BOX, interpolate
 from tracker.sightings import Sighting as Tracked
 
-SAME_BOX_IOU = 0.7
+SAME_BOX_IOU, BOXES_AT_ONCE, SHORTEST_REST_SECONDS = 0.6, 9, 1.0
 
 
 def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
@@ -53,7 +56,8 @@ def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
                 recording.media_key, recording.media_stamp = job.media_key, stamp
             return recording
         is_own = recording is not None and job.recording_id == recording.id
-        leftovers = [] if is_own else discard_unfinished(session, job)
+        if not is_own:
+            discard_unfinished(session, job)
         if recording and not is_own and job.start_source != StartSource.operator:
             _keep_corrections(session, recording, job)
         recording = recording or Recording(sha256=sha256)
@@ -66,40 +70,39 @@ def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
             if rival is not job:
                 jobs.release(rival, JobStatus.duplicate, "A later import of this file took over.")
                 rival.recording_id, rival.sighting_count, rival.done_seconds = None, 0, 0
-                leftovers.append(rival.media_key)
+                session.add(Discard(media_key=rival.media_key))
         job.recording_id = recording.id
         crops = select(Crop.sighting_id, Crop.media_key).join(Sighting)
         stored = session.execute(crops.where(Sighting.recording_id == recording.id)).all()
         job.sighting_count = len({sighting_id for sighting_id, _ in stored})
-        leftovers += media.keys_below(crop_folder(recording)) - {key for _, key in stored}
-    for key in leftovers:
-        media.delete(key)
+        unused = media.keys_below(crop_folder(recording)) - {key for _, key in stored}
+        session.add_all(Discard(media_key=key) for key in unused)
+    empty_discards(site)
     return recording
 
 
-def discard_unfinished(session: Session, job: Job) -> list[str]:
-    """Delete a job's unfinished recording, unless operators have used it. Return keys to delete."""
+def discard_unfinished(session: Session, job: Job) -> None:
+    """Delete a job's unfinished recording, unless operators have used it."""
     recording = session.get(Recording, job.recording_id) if job.recording_id else None
     if recording is None or recording.is_complete:
-        return []
+        return
     own = select(Sighting.id).filter_by(recording_id=recording.id)
     uses = (exists().where(table.sighting_id.in_(own)) for table in (CaseEntry, Verdict, Subject))
     if session.scalar(select(or_(*uses))):
-        return []
+        return
     reset = update(Job).filter_by(recording_id=recording.id)
     session.execute(reset.values(recording_id=None, sighting_count=0, done_seconds=0))
-    session.execute(delete(Sighting).filter_by(recording_id=recording.id))
-    session.execute(delete(Person).where(Person.id.not_in(select(Link.person_id))))
+    delete_sightings(session, session.scalars(own).all())
     session.execute(delete(Recording).filter_by(id=recording.id))
     users = [table.camera_id for table in (Recording, Correction, Feed)]
     users += [TravelTime.first_id, TravelTime.second_id]
     is_unused = [Camera.plan_x.is_(None), *(Camera.id.not_in(select(column)) for column in users)]
     session.execute(delete(Camera).where(Camera.id == recording.camera_id, *is_unused))
-    return [crop_folder(recording)]
+    session.add(Discard(media_key=crop_folder(recording)))
 
 
-def is_stored(site: Site, recording: Recording, tracked: Tracked) -> bool:
-    """Say whether an earlier attempt has stored this pass, though perhaps cut differently."""
+def unstored_parts(site: Site, recording: Recording, tracked: Tracked) -> list[Tracked]:
+    """Leave out what an earlier attempt has stored of this pass, perhaps cut differently."""
     during = select(Sighting.boxes).filter_by(recording_id=recording.id)
     during = during.where(
         Sighting.start_seconds <= tracked.end, Sighting.end_seconds >= tracked.start
@@ -110,7 +113,17 @@ def is_stored(site: Site, recording: Recording, tracked: Tracked) -> bool:
             overlaps = iou(interpolate(boxes, "seconds", times), tracked.boxes["xyxy"]).diagonal()
             shared = (times >= boxes["seconds"][0]) & (times <= boxes["seconds"][-1])
             covered |= shared & (overlaps >= SAME_BOX_IOU)
-    return bool(covered.mean() > 0.8)
+    # A moment's agreement is two people crossing, and a moment's disagreement is noise.
+    around = sliding_window_view(np.pad(covered, BOXES_AT_ONCE // 2, "symmetric"), BOXES_AT_ONCE)
+    covered = around.mean(1) > 0.5
+    if not covered.any():
+        return [tracked]
+    runs = np.split(np.arange(len(times)), np.flatnonzero(np.diff(covered)) + 1)
+    return [
+        tracked.part(run[0], run[-1])
+        for run in runs
+        if not covered[run[0]] and times[run[-1]] - times[run[0]] >= SHORTEST_REST_SECONDS
+    ]
 
 
 def store_sightings(site: Site, claimed: Job, recording: Recording, found: list[Tracked]) -> None:

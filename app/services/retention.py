@@ -3,16 +3,16 @@
 import shutil
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import Session
 
+from app.services.deleting import BATCH, delete_sightings, empty_discards
 from app.services.linking import Rows
 from app.services.recordings import crop_folder
 from app.services.site import Site
@@ -22,18 +22,14 @@ from storage.schema import (
     Alert,
     AlertState,
     CaseEntry,
-    Crop,
     Discard,
     Encoder,
+    Event,
     Job,
-    Link,
     Outage,
-    Person,
     Recording,
     Segment,
     Sighting,
-    Subject,
-    Verdict,
     Watch,
 )
 from tracker.clips import MARGIN_SECONDS
@@ -44,12 +40,10 @@ SPARED_SECONDS = HOUR
 STEP_SECONDS, LONGEST_RECORDING_SECONDS = 600, 3 * HOUR
 RESERVE_SHARE = 0.2
 """Of the headroom. Below it recording pauses, so that sightings and alerts can still be stored."""
-BATCH = 500
 
 
 def free_bytes(site: Site) -> int:
-    root = site.store.media.root
-    return shutil.disk_usage(root if root.exists() else root.parent).free
+    return shutil.disk_usage(site.store.media.root).free
 
 
 def headroom_bytes(site: Site) -> float:
@@ -124,7 +118,7 @@ def _thin(site: Site, cutoff: float, since: float = 0) -> None:
             reach = _reach(recording, cutoff)
             _delete_unused_segments(session, recording, recording.thinned_seconds, reach)
             recording.thinned_seconds = max(recording.thinned_seconds, reach)
-        _empty_discards(site)
+        empty_discards(site)
 
 
 def _expire_sightings(
@@ -144,10 +138,11 @@ def _expire_sightings(
                 rows = session.execute(old.where(~Sighting.is_open)).all()
                 is_needed = _overlapping(rows, session.execute(own.join(CaseEntry)).all())
                 ids = [row.id for row in compress(rows, ~is_needed)]
-                _delete_sightings(session, ids[:BATCH])
+                delete_sightings(session, ids[:BATCH])
+                _note(session, recording, len(ids[:BATCH]))
                 if is_done := len(ids) <= BATCH:
                     _shorten(session, recording, reach)
-            _empty_discards(site)
+            empty_discards(site)
 
 
 def _shorten(session: Session, recording: Recording, reach: float) -> None:
@@ -180,13 +175,13 @@ def _expire_imports(site: Site, cutoff: datetime) -> None:
             if (recording := session.scalar(old)) is None:
                 return
             ids = session.scalars(select(Sighting.id).filter_by(recording_id=recording.id)).all()
-            for first in range(0, len(ids), BATCH):
-                _delete_sightings(session, ids[first : first + BATCH])
+            delete_sightings(session, ids)
+            _note(session, recording, len(ids))
             session.execute(delete(Job).filter_by(recording_id=recording.id))
             keys = recording.media_key, crop_folder(recording)
             session.add_all(Discard(media_key=key) for key in keys)
             session.delete(recording)
-        _empty_discards(site)
+        empty_discards(site)
 
 
 def _expire_history(site: Site, cutoff: datetime) -> None:
@@ -196,21 +191,17 @@ def _expire_history(site: Site, cutoff: datetime) -> None:
         ended = delete(Watch).where(Watch.ends_at < cutoff, ~has_alerts)
         for keys in session.scalars(ended.returning(Watch.picture_keys)).all():
             session.add_all(Discard(media_key=key) for key in keys)
-    _empty_discards(site)
+    empty_discards(site)
 
 
-def _delete_sightings(session: Session, ids: Sequence[int]) -> None:
-    if not ids:
-        return
-    keys = session.scalars(select(Crop.media_key).where(Crop.sighting_id.in_(ids)))
-    session.add_all([Discard(media_key=key) for key in keys])
-    people = session.scalars(select(Link.person_id).where(Link.sighting_id.in_(ids))).all()
-    session.execute(delete(Verdict).where(Verdict.sighting_id.in_(ids)))
-    session.execute(update(Subject).where(Subject.sighting_id.in_(ids)).values(sighting_id=None))
-    session.execute(delete(Sighting).where(Sighting.id.in_(ids)))
-    is_empty = ~exists().where(Link.person_id == Person.id)
-    session.execute(delete(Person).where(Person.id.in_(people), is_empty))
-    session.execute(update(Encoder).values(deletions=Encoder.deletions + 1))
+def _note(session: Session, recording: Recording, count: int) -> None:
+    if count or not recording.is_live:
+        details = {
+            "recording": recording.file_name,
+            "camera": recording.camera.name,
+            "sightings": count,
+        }
+        session.add(Event(actor="crosscam", action="retention", details=details))
 
 
 def _delete_unused_segments(
@@ -247,20 +238,6 @@ def _reach(recording: Recording, cutoff: float) -> float:
     assert recording.started_at
     seconds = cutoff - recording.started_at.timestamp()
     return seconds if recording.is_complete else min(seconds, recording.seconds - 15)
-
-
-def _empty_discards(site: Site) -> None:
-    """A file that cannot be deleted is tried again next time, and holds up no other."""
-    with site.store.database.read() as session:
-        discards = session.execute(select(Discard.id, Discard.media_key)).all()
-    for first in range(0, len(discards), BATCH):
-        done = []
-        for id_, key in discards[first : first + BATCH]:
-            with suppress(OSError):
-                site.store.media.delete(key)
-                done.append(id_)
-        with site.store.database.write() as session:
-            session.execute(delete(Discard).where(Discard.id.in_(done)))
 
 
 def _moment(unix_time: float) -> datetime:

@@ -9,7 +9,7 @@ from typing import Self
 
 from sqlalchemy import select
 
-from app.services import feed_states, feeds, notifying, retention, watches
+from app.services import feed_states, feeds, notifying, retention, uploads, watches
 from app.services.linking import link_pending
 from app.services.live_recordings import finish_abandoned
 from app.services.site import Site
@@ -90,6 +90,7 @@ class Live:
         return max(LINK_SECONDS, (time.thread_time() - began) / LINKING_SHARE)
 
     def _tidy(self) -> None:
+        uploads.forget_abandoned(self._site)
         finish_abandoned(self._site, [camera.claim or "" for camera in self._cameras.values()])
 
     def _send(self, target: notifying.Target) -> float | None:

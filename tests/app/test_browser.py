@@ -92,6 +92,7 @@ def test_from_nothing_to_a_playing_clip(browser, port, footage, photos):
         ("/", {"Host": "localhost:1234"}, 200),
         ("/", {"Host": "rebound.example"}, 403),
         ("/sightings/1/crop.jpg", {"Origin": "http://other.example"}, 403),
+        ("/", {"X-Forwarded-For": "192.0.2.1"}, 403),
         (f"/sightings/{10**30}/clip.mp4", {}, 404),
     ],
 )

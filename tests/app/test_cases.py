@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -81,9 +82,8 @@ def test_a_blurred_export_holds_no_original(site, crosscam, tmp_path):
     archive = zipfile.ZipFile(tmp_path / "out.zip")
     clips = [name for name in archive.namelist() if name.startswith("clips")]
     assert clips == ["clips/1-blurred.mp4", "clips/4-blurred.mp4"]
-    assert VideoFile(io.BytesIO(archive.read(clips[0]))).expected_seconds == pytest.approx(
-        2.9, abs=0.3
-    )
+    blurred = VideoFile(Path(archive.extract(clips[0], tmp_path)))
+    assert blurred.expected_seconds == pytest.approx(2.9, abs=0.3)
     elsewhere = {"CROSSCAM_DATA_DIR": tmp_path / "none"}
     crosscam("verify", tmp_path / "out.zip", "--sha256", done.stdout[:64].upper(), **elsewhere)
     assert not (tmp_path / "none").exists()

@@ -2,19 +2,29 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sqlalchemy import update
 
 from app.errors import UserError
 from app.services import cameras, clocks
 from app.services.sightings import browse, look_up
-from app.services.start_times import describe_source, read_time
+from app.services.start_times import describe_source, exactly_in_zone, read_time
 from app.services.watching import watched
 from reid.colours import Colour
-from storage.schema import Recording, StartSource
+from storage.schema import Camera, Recording, StartSource
 from storage.scope import Scope
+from storage.timeline import unix_time
 from tests.stores import NOON, add_recording, look
 
 PARIS = ZoneInfo("Europe/Paris")
+ZONES = st.sampled_from(["Europe/Paris", "America/St_Johns", "Australia/Lord_Howe", "UTC"])
+CHANGES = [datetime(2026, *day, tzinfo=UTC) for day in [(3, 29, 1), (10, 25, 1), (4, 4, 15)]]
+MOMENTS = st.builds(
+    lambda change, seconds: change + timedelta(seconds=seconds),
+    st.sampled_from(CHANGES),
+    st.integers(-7200, 7200) | st.integers(-(10**9), 10**9),
+)
 
 
 def starts(site):
@@ -107,6 +117,29 @@ def test_typed_times(typed, meant):
     else:
         with pytest.raises(UserError, match="Write the time like"):
             read_time(typed, near)
+
+
+@given(MOMENTS, ZONES)
+def test_a_time_that_is_shown_reads_back_as_itself_or_is_asked_about(moment, zone):
+    local = moment.astimezone(zone := ZoneInfo(zone))
+    assert exactly_in_zone(read_time(local.isoformat(" "), None), zone) == moment
+    bare = read_time(f"{local:%F %T}", None)
+    if local.replace(fold=1 - local.fold).timestamp() == moment.timestamp():
+        assert exactly_in_zone(bare, zone).timestamp() == moment.timestamp()
+    else:
+        with pytest.raises(UserError, match="occurs twice"):
+            exactly_in_zone(bare, zone)
+
+
+@given(MOMENTS, ZONES, st.floats(0, 1e5), st.floats(0.1, 10), st.floats(-1e6, 1e6))
+def test_a_sightings_time_is_elapsed_time_in_any_zone(start, zone, seconds, scale, offset):
+    camera = Camera(time_zone=zone, clock_offset_seconds=offset)
+    recording = Recording(
+        camera=camera, started_at=start.astimezone(ZoneInfo(zone)), time_scale=scale
+    )
+    expected = pytest.approx(start.timestamp() + seconds * scale + offset, abs=1e-3, rel=0)
+    assert recording.time_at(seconds).timestamp() == expected
+    assert unix_time(recording, seconds) == expected
 
 
 def test_a_moved_recording_keeps_a_time_given_by_hand_and_its_history(site):

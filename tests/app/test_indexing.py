@@ -1,4 +1,3 @@
-import io
 import os
 import shutil
 from contextlib import suppress
@@ -11,7 +10,7 @@ import pytest
 from sqlalchemy import func, select
 
 from app.errors import UserError
-from app.services import cases, clocks, evidence, importing
+from app.services import cases, clocks, evidence, importing, uploads
 from app.services.cameras import recordings_of, rename
 from app.services.footage import coverage, recent_jobs
 from app.services.indexing import MAX_ATTEMPTS, see_through
@@ -35,6 +34,13 @@ def index(site, planned, on_progress=lambda _: None):
     return see_through(site, importing.enqueue(site, [planned], "test")[0], on_progress)
 
 
+def uploaded(site, planned):
+    batch = uploads.new_batch()
+    with uploads.receiving(site, batch, planned.name, 1) as file:
+        file.write(planned.file.read_bytes())
+    return importing.plan_uploads(uploads.staged(site, batch), site.settings.time_zone).files[0]
+
+
 def count(site, table):
     with site.store.database.read() as session:
         return session.scalar(select(func.count()).select_from(table))
@@ -56,8 +62,7 @@ def stop_late(error):
 
 
 def test_an_upload_waits_for_the_worker(site, door):
-    upload = replace(door, file=io.BytesIO(door.file.read_bytes()))
-    importing.enqueue(site, [upload, upload], "test")
+    importing.enqueue(site, [uploaded(site, door), uploaded(site, door)], "test")
     assert (
         coverage(site).describe_waiting()
         == "Still waiting to be indexed: 14 s of footage in 2 files."
@@ -84,13 +89,9 @@ def test_an_interrupted_job_is_finished_without_doubles(site, door, finish):
 
 
 def test_a_failure_partway_leaves_nothing_behind_but_the_upload_to_try_again(site, door):
-    job = index(
-        site,
-        replace(door, file=io.BytesIO(door.file.read_bytes())),
-        stop_late(OSError("No space left on device")),
-    )
+    job = index(site, uploaded(site, door), stop_late(OSError("Input/output error")))
     assert (job.status, job.sighting_count) == ("refused", 0)
-    assert job.message == f"{door.name} could not be indexed: No space left on device."
+    assert job.message == f"{door.name} could not be indexed: Input/output error."
     assert_holds_exactly(site, 0)
     assert coverage(site).cameras == []
     importing.retry_refused(site, "test")

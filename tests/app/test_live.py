@@ -62,7 +62,7 @@ def live(shared, models, rtsp_server, tmp_path_factory):
         urls["mjpeg"] = f"http://{cameras.USER}:{MJPEG_PASSWORD}@127.0.0.1:{port}/video"
         for name, url in urls.items():
             feeds.add(site, name, feeds.read_address(url), "test")
-        port = stack.enter_context(running_app(folder / "store", log))
+        port = stack.enter_context(running_app(folder / "store", log=log))
         yield SimpleNamespace(
             site=site,
             servers=servers,

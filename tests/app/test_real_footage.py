@@ -38,5 +38,5 @@ def test_someone_in_an_empty_1080p_scene_for_one_second_is_found(shared, models,
     steps = track(
         VideoFile(video).frames(), models.detector(), models.encoder(), Tuning(5, 0.45, 2, True)
     )
-    spans = [(sighting.start, sighting.end) for _, ended in steps for sighting in ended]
+    spans = [(sighting.start, sighting.end) for step in steps for sighting in step.ended]
     assert spans == [pytest.approx((1.4, 2.2))]

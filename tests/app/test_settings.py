@@ -8,7 +8,7 @@ from app.settings import CHECKOUT_CONFIG, load_settings
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    for name in ("DATA_DIR", "TIME_ZONE", "DETECTOR__MODEL"):
+    for name in ("DATA_DIR", "TIME_ZONE", "DETECTOR__MODEL", "ACCESS__IMPORT_FOLDERS"):
         monkeypatch.delenv(f"CROSSCAM_{name}", raising=False)
     monkeypatch.setenv("CROSSCAM_CONFIG", str(tmp_path / "config.toml"))
 
@@ -24,7 +24,10 @@ def test_the_commented_file_shows_every_setting_and_the_true_defaults(load):
     defaults = load("")
     assert load(re.sub(r"^# (\w+ = )", r"\1", text, flags=re.M)) == defaults
     for name, value in defaults.model_dump().items():
-        assert all(f"{key} = " in text for key in (value if isinstance(value, dict) else [name]))
+        assert all(
+            f"{key} = " in text or f"[[{key}]]" in text
+            for key in (value if isinstance(value, dict) else [name])
+        )
 
 
 def test_the_environment_overrides_single_keys(load, monkeypatch):

@@ -67,7 +67,7 @@ def test_a_change_of_light_is_no_job_for_a_mosaic(looks):
 def sightings(models, frames, gate):
     timed = (media.as_frame(n + 1, n / RATE, frame) for n, frame in enumerate(frames))
     steps = track(timed, models.detector(), models.encoder(), Tuning(RATE, 0.45, 2, gate))
-    return [sighting for _, ended in steps for sighting in ended]
+    return [sighting for step in steps for sighting in step.ended]
 
 
 def visit(seconds):

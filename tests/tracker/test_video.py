@@ -1,4 +1,3 @@
-import io
 from fractions import Fraction
 from itertools import dropwhile
 
@@ -39,6 +38,11 @@ def shown_number(pixels):
     return round(pixels[:, 8:40].mean() / 5 + 0.15)
 
 
+def video_of(folder, content):
+    (folder / "video").write_bytes(content)
+    return VideoFile(folder / "video")
+
+
 def assert_found_again(video, seconds, number):
     frames = video.frames_from(seconds, video.seek_table())
     found = next(dropwhile(lambda frame: frame.seconds < seconds - 0.01, frames))
@@ -52,6 +56,19 @@ def test_every_form_gives_the_same_times(tmp_path, name):
     assert (video.frame_count, video.seconds_read, video.losses()) == (40, pytest.approx(4), None)
     assert video.expected_seconds == pytest.approx(4, abs=0.3)
     assert_found_again(video, 2.5, 25)
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_reading_goes_on_from_a_bookmark_as_if_unbroken(tmp_path, name):
+    def summary(frames):
+        return [(frame.number, round(frame.seconds, 3), frame.pixels().sum()) for frame in frames]
+
+    first = VideoFile(path := write_video(tmp_path / name, counting_frames(), **FORMS[name]))
+    whole, mark = summary(first.frames()), first.bookmark(3.5)
+    again = VideoFile(path)
+    assert mark.seconds >= 2
+    assert summary(again.frames(mark, first.keyframes())) == whole[mark.number - 1 :]
+    assert (again.seek_table(), again.losses()) == (first.seek_table(), None)
 
 
 def test_frames_are_sampled_by_time(tmp_path):
@@ -70,7 +87,7 @@ def test_time_runs_on_when_joined_files_restart_their_clock(tmp_path):
 
 def test_a_raw_stream_that_starts_between_keyframes_is_found_again(tmp_path):
     whole = write_video(tmp_path / "whole.264", counting_frames(), container="h264").read_bytes()
-    video = VideoFile(io.BytesIO(whole[len(whole) // 8 :]))
+    video = video_of(tmp_path, whole[len(whole) // 8 :])
     last = list(video.frames())[-1]
     assert_found_again(video, last.seconds, 39)
 
@@ -112,7 +129,7 @@ def test_colours_are_those_that_were_encoded(form, space, levels):
 
 def test_a_cut_file_says_what_was_lost(tmp_path):
     whole = write_video(tmp_path / "whole.mkv", counting_frames()).read_bytes()
-    video = VideoFile(io.BytesIO(whole[: len(whole) // 2]))
+    video = video_of(tmp_path, whole[: len(whole) // 2])
     assert 5 < len(list(video.frames())) < 30
     assert "of the 4.0 s" in video.losses()
 
@@ -121,7 +138,7 @@ def test_decoding_goes_on_after_damage(tmp_path):
     data = bytearray(write_video(tmp_path / "whole.mp4", counting_frames()).read_bytes())
     middle, size = len(data) * 4 // 10, len(data) // 10
     data[middle : middle + size] = np.random.default_rng(0).bytes(size)
-    video = VideoFile(io.BytesIO(data))
+    video = video_of(tmp_path, data)
     assert list(video.frames())[-1].seconds == pytest.approx(3.9)
     assert "damaged" in video.losses()
 

@@ -1,0 +1,144 @@
+"""Erasing one person, and saying what still shows them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from app.errors import UserError
+from app.services.decisions import members_of
+from app.services.deleting import delete_sightings, empty_discards
+from app.services.sightings import Seen, in_order
+from app.services.site import Site
+from app.services.wording import count_of
+from storage.schema import (
+    Alert,
+    Case,
+    CaseEntry,
+    Decision,
+    Discard,
+    Encoder,
+    Event,
+    Export,
+    Link,
+    Recording,
+    Sighting,
+    Subject,
+    Verdict,
+    Watch,
+)
+
+
+@dataclass(frozen=True)
+class Erasure:
+    person_id: int
+    sightings: list[Seen]
+    """Those that go. A case keeps its own."""
+    watches: dict[int, str]
+    searches: list[int]
+    """Watches and photo searches go if they strongly match the person."""
+    kept: list[str]
+    """What still shows the person afterwards, in sentences."""
+
+    def describe(self) -> str:
+        names = f" ({', '.join(self.watches.values())})" * bool(self.watches)
+        return (
+            f"{count_of(len(self.sightings), 'sighting')} of person {self.person_id}, with crops, "
+            f"vectors and alerts. Watches for them: {len(self.watches)}{names}. "
+            f"Photo searches for them: {len(self.searches)}."
+        )
+
+
+def plan(site: Site, person_id: int) -> Erasure:
+    with site.store.database.read() as session:
+        return _plan(site, session, person_id)
+
+
+def erase(site: Site, planned: Erasure, actor: str) -> None:
+    """Only what the admin was shown is deleted, since linking can change a person meanwhile."""
+    database, ids = site.store.database, [seen.sighting_id for seen in planned.sightings]
+    with database.write() as session:
+        current = _plan(site, session, planned.person_id)
+        if {seen.sighting_id for seen in current.sightings} != set(ids):
+            raise UserError(f"Person {planned.person_id} has changed. Look at them again first.")
+        gone = delete(Watch).where(Watch.id.in_(planned.watches)).returning(Watch.picture_keys)
+        keys = [key for own in session.scalars(gone) for key in own]
+        session.add_all(Discard(media_key=key) for key in keys)
+        session.execute(update(Subject).where(Subject.id.in_(planned.searches)).values(vector=None))
+        delete_sightings(session, ids)
+        details = {"person": planned.person_id, "sightings": ids, "watches": list(planned.watches)}
+        session.add(Event(actor=actor, action="erase", details=details))
+    empty_discards(site)
+    with database.read() as session:
+        site.store.index.forget_deleted(session)
+    database.forget_old_pages()
+
+
+def _plan(site: Site, session: Session, person_id: int) -> Erasure:
+    members_of(session, person_id)
+    own = select(Link.sighting_id).filter_by(person_id=person_id)
+    saved = select(CaseEntry.sighting_id).where(CaseEntry.sighting_id.in_(own))
+    confirmed = select(Verdict.subject_id).join(Decision).where(Decision.undone_at.is_(None))
+    confirmed = confirmed.where(Verdict.is_subject, Verdict.sighting_id.in_(own))
+    searches = session.scalars(select(Subject).where(Subject.vector.is_not(None))).all()
+    looks = session.execute(
+        select(Sighting.encoder_id, Sighting.vector).where(Sighting.id.in_(own))
+    )
+    encoder_ids, vectors = map(np.array, zip(*looks, strict=True))
+
+    current_id = session.scalar(select(Encoder.id).filter_by(is_current=True))
+
+    def shows_them(query: Watch | Subject) -> bool:
+        comparable = vectors[encoder_ids == query.encoder_id]
+        strong = site.encoder_file.card.thresholds.strong
+        return bool(len(comparable) and (comparable @ query.vector >= strong).any())
+
+    theirs, all_watches = set(session.scalars(confirmed)), session.scalars(select(Watch)).all()
+    alerted = set(session.scalars(select(Alert.watch_id).where(Alert.sighting_id.in_(own))))
+    doubts = [
+        f"The watch {watch.name} stays with its pictures, and may be for them."
+        for watch in all_watches
+        if not shows_them(watch) and (watch.id in alerted or watch.encoder_id not in encoder_ids)
+    ]
+    return Erasure(
+        person_id=person_id,
+        sightings=in_order(session, Sighting.id.in_(own) & Sighting.id.not_in(saved)),
+        watches={w.id: w.name for w in all_watches if shows_them(w)},
+        # One from an earlier encoder cannot be compared, and is of no use either.
+        searches=[
+            search.id
+            for search in searches
+            if search.id in theirs or shows_them(search) or search.encoder_id != current_id
+        ],
+        kept=doubts + _still_held(session, session.scalars(own).all()),
+    )
+
+
+def _still_held(session: Session, ids: Sequence[int]) -> list[str]:
+    cases = select(Case.name).join(CaseEntry).where(CaseEntry.sighting_id.in_(ids))
+    held = [
+        f"The case {name} keeps {count_of(count, 'sighting')}. Remove them there, and erase again."
+        for name, count in Counter(session.scalars(cases)).items()
+    ]
+    ever_saved = {
+        event.details["case"]
+        for event in session.scalars(select(Event).filter_by(action="case-add"))
+        if not set(ids).isdisjoint(event.details["sightings"])
+    }
+    for export in session.scalars(select(Export).where(Export.case_id.in_(ever_saved))):
+        held.append(f"Export {export.id} of the case {export.case.name} may show them.")
+    shown_in = select(Sighting.recording_id).where(Sighting.id.in_(ids))
+    for recording in session.scalars(select(Recording).where(Recording.id.in_(shown_in))):
+        until = ", until retention deletes it" * recording.is_live
+        place = f"{recording.file_name} of camera {recording.camera.name}"
+        held.append(f"The recording {place} still shows them{until}.")
+        if not recording.is_complete:
+            held.append("It is still being analysed, so they may be found in it again.")
+    return [
+        *held,
+        "These stay too: sightings of them that are not linked to this person, files not yet "
+        "indexed, backups, cases' notes, and names, reasons and notes in the audit log.",
+    ]
