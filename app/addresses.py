@@ -12,6 +12,7 @@ ALERTS_PATH = "/alerts.json"
 HANDLING_PATH = "/alerts/{first}/{last}/{state}"
 UPLOAD_PATH = "/uploads/{batch}"
 LOG_IN_PATH, LOG_OUT_PATH = "/login", "/logout"
+HEALTH_PATH = "/healthz"
 IDENTITY_HEADER = "x-crosscam-identity"
 
 

@@ -8,4 +8,8 @@ class UserError(Exception):
     """Something that the user asked for cannot be done."""
 
 
+class NotFound(UserError):
+    """No row has the id that was given."""
+
+
 EXPECTED = (UserError, ModelError, StoreError, UnreadablePhoto)

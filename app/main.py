@@ -12,6 +12,8 @@ from app.api.guard import Guard
 from app.api.live import live_routes
 from app.api.log_in import log_in_routes
 from app.api.media import media_routes
+from app.api.monitoring import monitoring_routes
+from app.api.rest import rest_routes
 from app.api.uploads import upload_routes
 from app.errors import EXPECTED
 from app.pages.shell import show_error, show_page
@@ -20,7 +22,7 @@ from app.services.warm_up import WarmUp
 from app.settings import load_settings
 from app.worker.supervisor import supervised_worker
 
-ROUTES = log_in_routes, media_routes, live_routes, upload_routes
+ROUTES = log_in_routes, media_routes, live_routes, upload_routes, monitoring_routes, rest_routes
 
 # On a wildcard address, Streamlit would ask outside servers what this computer's addresses are.
 net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]

@@ -131,7 +131,18 @@ class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
 def config_file() -> Path | None:
     if named := os.environ.get("CROSSCAM_CONFIG"):
         return Path(named).absolute()
-    return next((p for p in (Path.cwd() / "config.toml", CHECKOUT_CONFIG) if p.is_file()), None)
+    places = Path.cwd() / "config.toml", CHECKOUT_CONFIG, user_config()
+    return next((place for place in places if place.is_file()), None)
+
+
+def user_config() -> Path:
+    return platformdirs.user_config_path("crosscam") / "config.toml"
+
+
+def config_template() -> Path:
+    """The wheel holds a copy of the checkout's file."""
+    packaged = Path(__file__).with_name("default_config.toml")
+    return packaged if packaged.is_file() else CHECKOUT_CONFIG
 
 
 def load_settings() -> Settings:

@@ -61,6 +61,9 @@ def upload_videos(page: Page, port: int, videos: list[Path]) -> dict[str, str]:
     """Return the outcomes of those that are refused at once."""
     page.goto(f"http://127.0.0.1:{port}/footage")
     page.locator("input[type=file]").set_input_files(videos)
+    expect(page.get_by_text("Loading the models")).to_be_hidden()
+    expect(page.locator(".uploader .status")).to_be_empty()
+    page.wait_for_timeout(5000)  # The table is drawn again once the last file has arrived.
     expect(button := page.get_by_role("button", name="Index ")).to_be_visible()
     said = "".join(page.get_by_role("alert").all_inner_texts())
     button.click()

@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import shutil
 import subprocess
 import tempfile
@@ -155,7 +156,7 @@ class Trials:
         filler.unlink()
         stored(disk / "store")
         assert "Traceback" not in done.stderr, done.stderr
-        assert not done.returncode or "disk is full" in done.stderr, done.stderr
+        assert not done.returncode or re.search("disk is full|No space", done.stderr), done.stderr
         return bool(done.returncode)
 
     def _finish(self, store: Path) -> Counter[str]:

@@ -59,7 +59,8 @@ def in_chunks(embed: Callable[[list], Floats], items: list) -> Floats:
 
 
 def compare_speed(model: str, crops: list[Pixels]) -> None:
-    encoder = Encoder(ModelFile.find(model), runtime_options(load_settings(), print))
+    options = runtime_options(load_settings(), print)
+    encoder = Encoder(ModelFile.find(model, options.cache_folder), options)
     rivals = {model: encoder} | {f"OSNet, batch {n}": OSNet("market", n) for n in OSNET_BATCHES}
     rates: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(1 + ROUNDS):

@@ -147,7 +147,7 @@ def report_delays(name: str, judged: list[tuple], made: dict, since: dict[str, f
 
 def load(rig: Rig, video: Path, streams: int, minutes: float) -> None:
     is_pets, names = video.parent == PETS, [f"camera {n}" for n in range(streams)]
-    made = {view: rig.watch(view, slice(2, 3)) for view in ("view1", "view6")}
+    made = rig.watch("view6", slice(2, 3))
     for first in range(min(streams, MOST_PUBLISHERS)):
         rig.play(names[first::MOST_PUBLISHERS], video, first * (36.7 if is_pets else 4.7))
     rig.wait_until_live()
@@ -176,8 +176,7 @@ def load(rig: Rig, video: Path, streams: int, minutes: float) -> None:
         print(f"Matching frame to alert: p95 {np.percentile(waits, 95):.2f} s, in {len(waits)}")
     if is_pets:
         judged = judged_alerts(rig, dict.fromkeys(names, "view1"))
-        report_delays("photo from this view", judged, made["view1"], since)
-        report_delays("photo from the other view", judged, made["view6"], since)
+        report_delays("photo from the other view", judged, made, since)
 
 
 def alerts(rig: Rig, sensitivity: Sensitivity) -> None:

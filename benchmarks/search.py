@@ -1,4 +1,4 @@
-"""Search in a large SQLite store, beside a float32 NumPy scan of the same vectors."""
+"""Search in a large store, beside a float32 NumPy scan of the same vectors."""
 
 import argparse
 import tempfile
@@ -8,16 +8,17 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import insert
+from numpy.typing import NDArray
+from sqlalchemy import insert, text
 
 from reid.crops import Floats
 from reid.model_file import ModelFile
-from storage import encoders
+from storage import copying, encoders
 from storage.schema import Camera, Link, Person, Recording, Sighting, StartSource
 from storage.scope import Scope
 from storage.store import Store
 
-CAMERAS, SIGHTINGS_PER_HOUR, QUERIES, TOP = 20, 200, 100, 20
+CAMERAS, SIGHTINGS_PER_HOUR, QUERIES, TOP, WARM_UPS = 20, 200, 100, 20, 100
 FIRST_HOUR = datetime(2026, 1, 1, tzinfo=UTC)
 SIGHTINGS_PER_PERSON, PEOPLE_PER_LOOK = 5, 100
 
@@ -80,21 +81,42 @@ def fill(store: Store, vectors: Floats, model: ModelFile) -> None:
             connection.execute(insert(Link), links)
 
 
-def compare(store: Store, vectors: Floats, queries: Floats) -> None:
+def copy_to_postgresql(store: Store, server: Store) -> None:
+    """Copy as `crosscam db copy` does, and vacuum as the server soon would."""
     started = time.perf_counter()
-    with store.database.read() as session:
-        store.index.catch_up(session)
-    print(f"Reading the vectors into memory took {time.perf_counter() - started:.1f} s.")
+    with store.database.read() as source, server.database.write() as target:
+        copying.replace_rows(source, target)
+    print(f"Copying and building the graph took {time.perf_counter() - started:.0f} s.")
+    with server.database.engine.connect() as connection:
+        connection.execution_options(isolation_level="AUTOCOMMIT").execute(text("VACUUM"))
+
+
+def compare(store: Store, vectors: Floats, queries: Floats) -> None:
+    if store.database.is_sqlite:
+        started = time.perf_counter()
+        with store.database.read() as session:
+            store.index.catch_up(session)
+        print(f"Reading the vectors into memory took {time.perf_counter() - started:.1f} s.")
+    else:
+        for other in vectors[:: len(vectors) // WARM_UPS]:  # Fill the server's cache.
+            with store.database.read() as session:
+                store.index.nearest(session, other, Scope(), TOP)
     hour, camera = np.divmod(np.arange(len(vectors)) // SIGHTINGS_PER_HOUR, CAMERAS)
-    first, last = int(hour[-1] * 0.2), int(hour[-1] * 0.8) + 1
-    during = (hour >= first) & (hour < last)
-    span = [FIRST_HOUR + timedelta(hours=edge, seconds=-1) for edge in (first, last)]
+
+    def hours(*shares: float) -> tuple[list[datetime], NDArray[np.bool_]]:
+        first, last = (round((hour[-1] + 1) * share) for share in shares)
+        span = [FIRST_HOUR + timedelta(hours=int(edge), seconds=-1) for edge in (first, last)]
+        return span, (hour >= first) & (hour < last)
+
+    (span, during), (short, briefly) = hours(0.2, 0.8), hours(0.4, 0.6)
     cases = {
         "no filter": (Scope(), hour >= 0),
         "one camera": (Scope(["3"]), camera == 3),
+        "two cameras": (Scope(["3", "4"]), (camera == 3) | (camera == 4)),
         "half the cameras": (Scope([*map(str, range(CAMERAS // 2))]), camera < CAMERAS // 2),
         "60% of the time": (Scope((), *span), during),
         "one camera, 60% of the time": (Scope(["3"], *span), during & (camera == 3)),
+        "one camera, 20% of the time": (Scope(["3"], *short), briefly & (camera == 3)),
     }
     scans, scores = [], []
     for query in queries:
@@ -114,8 +136,8 @@ def compare(store: Store, vectors: Floats, queries: Floats) -> None:
             recalls.append(np.isin(true, [sighting.id for sighting, _ in found]).mean())
         slow = np.percentile(times, 95)
         print(
-            f"{name}: p95 {1000 * slow:.1f} ms, {slow / scan:.2f} of the scan's, "
-            f"recall {np.mean(recalls):.3f}"
+            f"{name} ({among.mean():.0%} of rows): p95 {1000 * slow:.1f} ms, "
+            f"{slow / scan:.2f} of the scan's, recall {np.mean(recalls):.3f}"
         )
 
 
@@ -123,14 +145,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sightings", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path, help="a data folder to fill once, and use again")
+    parser.add_argument("--database-url", help="PostgreSQL: empty, or filled by an earlier run")
     arguments, model = parser.parse_args(), ModelFile.find("cclm-compact")
     drawn = clustered_vectors(QUERIES + arguments.sightings, model.card.architecture.dimensions)
     queries, vectors = np.split(np.concatenate(list(drawn)), [QUERIES])
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
-        if not (folder / "crosscam.db").exists():
-            fill(Store(folder), vectors, model)
-        compare(Store(folder), vectors, queries)
+        store = Store(folder, arguments.database_url)
+        with store.database.read() as session:
+            is_empty = encoders.current(session) is None
+        if is_empty and not store.database.is_sqlite:
+            fill(first := Store(Path(scratch, "first")), vectors, model)
+            copy_to_postgresql(first, store)
+        elif is_empty:
+            fill(store, vectors, model)
+        compare(store, vectors, queries)
 
 
 if __name__ == "__main__":

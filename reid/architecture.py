@@ -1,6 +1,17 @@
-"""The shape of a CCLM network, which travels with its weights."""
+"""The shape of a network, which travels with its weights."""
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+
+class Fusion(BaseModel):
+    """What makes a network part-fusion, which has none of CCLM's modules."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    stages: tuple[Literal[1, 2, 3, 4, 5], ...] = Field(min_length=1)
+    """The groups of VGG16's convolutions that FC6 reads. The paper has only the fifth."""
 
 
 class Architecture(BaseModel):
@@ -9,7 +20,7 @@ class Architecture(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     backbone: str
-    """A timm ResNet or MobileNetV3, with the tag of its ImageNet weights."""
+    """A timm ResNet, MobileNetV3, ViT or VGG16, with the tag of its ImageNet weights."""
     height: PositiveInt
     width: PositiveInt
     last_stage_blocks: PositiveInt | None = None
@@ -23,7 +34,8 @@ class Architecture(BaseModel):
     pyramid_width: PositiveInt = 256
     """Channels of the two finer pyramid levels. The coarsest has twice as many."""
     dimensions: PositiveInt
-    """Length of the stored vector."""
+    """Length of the stored vector. In part-fusion, each part's FC6 gives half of it."""
+    fusion: Fusion | None = None
 
     @property
     def is_transformer(self) -> bool:

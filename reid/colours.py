@@ -47,6 +47,10 @@ def is_monochrome(crops: Sequence[Pixels]) -> bool:
     return bool(across_the_tint.sum() < GREY_CHROMA)
 
 
+def as_grey(crop: Pixels) -> Pixels:
+    return np.asarray(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY), np.uint8)[..., None].repeat(3, 2)
+
+
 def clothing_colours(crops: Sequence[Pixels]) -> tuple[Colour, Colour]:
     """Return every colour that covers much of the upper body, and of the lower.
 

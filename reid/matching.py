@@ -15,6 +15,9 @@ FIRST_STRANGER, COMMON_LOOK_RIDGE = 5, 3.0
 PERSON_WEIGHT = 0.7
 PASSER_BY_RIDGE, DOUBT_OF_ONE_CROP = 1.0, 0.2
 REJECTION_WEIGHT = 1.0
+POOLING_WEIGHT = 2.0
+GREY_LIKENESS = 0.22
+"""How much of the way to a perfect score strangers gain, just by both having no colour."""
 
 
 def are_strong(
@@ -32,7 +35,7 @@ def are_strong(
     strangers = candidates[np.sort(firsts)[FIRST_STRANGER:]]
     vectors = _without_common_look(np.vstack([query, candidates]), strangers, COMMON_LOOK_RIDGE)
     query, candidates = vectors[0], vectors[1:]
-    means = _unit((np.arange(len(firsts))[:, None] == person) @ candidates)
+    means = unit((np.arange(len(firsts))[:, None] == person) @ candidates)
     scores = (1 - PERSON_WEIGHT) * (candidates @ query) + PERSON_WEIGHT * (means @ query)[person]
     best = np.full(len(firsts), -1.0)
     np.maximum.at(best, person, scores)
@@ -58,11 +61,30 @@ def stands_out_by(
 def _without_common_look(vectors: Floats, strangers: Floats, ridge: ArrayLike) -> Floats:
     """Play down what strangers have too, which leaves what tells people apart."""
     overlaps = strangers @ strangers.T + np.eye(len(strangers)) * np.asarray(ridge)
-    return _unit(vectors - np.linalg.solve(overlaps, strangers @ vectors.T).T @ strangers)
+    return unit(vectors - np.linalg.solve(overlaps, strangers @ vectors.T).T @ strangers)
 
 
-def _unit(vectors: NDArray[np.floating]) -> Floats:
+def unit(vectors: NDArray[np.floating]) -> Floats:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
+
+
+def pooled(candidates: Floats, wholes: Floats, sources: int, thresholds: Thresholds) -> Floats:
+    """Blend each candidate with those of the first few that are very like it as whole bodies.
+
+    A part says little, and more views of the same person steady it.
+    """
+    least = (thresholds.possible + thresholds.strong) / 2
+    likeness = np.maximum(wholes @ wholes[:sources].T - least, 0) / (1 - least)
+    weights = POOLING_WEIGHT * likeness**2
+    weights[np.diag_indices(weights.shape[1])] = 0
+    return unit(candidates + weights @ candidates[:sources])
+
+
+def rescored(candidates: Floats, query: Floats, grey_scores: Floats) -> Floats:
+    """Turn candidates to or from the query, until they score on the scale of colour pictures."""
+    scores = ((grey_scores - GREY_LIKENESS) / (1 - GREY_LIKENESS)).clip(-1, 1)[:, None]
+    across = unit(candidates - (candidates @ query)[:, None] * query + 1e-7)
+    return np.asarray(scores * query + np.sqrt(1 - scores**2) * across, np.float32)
 
 
 def refined(candidates: Floats, query: Floats, rejected: Floats) -> Floats:

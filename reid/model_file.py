@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from reid.models.embedder import Embedder
 
 SHIPPED = Path(__file__).parent / "weights"
+RECIPES = Path(__file__).parent / "recipes"
+BUILT_BY_USER = ("part-fusion", "part-fusion-paper")
+"""Names whose weights are too large to ship. Each has a recipe of that name."""
 CARD_KEY = "crosscam"
 STEPS_SUFFIX = ":steps"
 SMALLEST_ROUNDED = 16_384
@@ -47,13 +50,21 @@ class ModelFile:
     sha256: str
 
     @classmethod
-    def find(cls, name_or_path: str) -> "ModelFile":
-        shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
-        path = shipped.get(name_or_path, Path(name_or_path))
+    def find(cls, name_or_path: str, cache_folder: Path | None = None) -> "ModelFile":
+        named = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
+        if cache_folder:
+            named |= {name: built_path(name, cache_folder) for name in BUILT_BY_USER}
+        path = named.get(name_or_path, Path(name_or_path))
+        if name_or_path in named and not path.is_file():
+            raise ModelError(
+                f"{name_or_path} is too large to ship, and has not been built in {path.parent}. "
+                f"Run `crosscam train {name_or_path} --data SETS`. "
+                "docs/part-fusion.md says what the folder SETS must hold."
+            )
         if not path.is_file():
             raise ModelError(
                 f"There is no encoder named {name_or_path}. "
-                f"Use {', '.join(sorted(shipped))} or the path of a file from `crosscam train`."
+                f"Use {', '.join(sorted(named))} or the path of a file from `crosscam train`."
             )
         try:
             with safe_open(path, "numpy") as tensors:
@@ -80,6 +91,11 @@ class ModelFile:
             tensors[weight] = tensors[weight] * tensors.pop(name)
         model.load_state_dict(tensors)
         return model.eval()
+
+
+def built_path(name: str, cache_folder: Path) -> Path:
+    """Say where `crosscam train NAME` leaves a model, so that its name finds it."""
+    return cache_folder / "encoders" / f"{name}.safetensors"
 
 
 def save_model(model: "Embedder", card: Card, path: Path) -> None:

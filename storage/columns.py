@@ -1,17 +1,31 @@
 """Column types that behave alike on every database."""
 
+import re
 from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import DateTime, Dialect, LargeBinary, TypeDecorator
+from sqlalchemy import BigInteger, DateTime, Dialect, Integer, LargeBinary, String, TypeDecorator
 
 Vector = NDArray[np.float32]
 HALF = np.dtype("<f2")
+INT64 = BigInteger().with_variant(Integer(), "sqlite")
+"""SQLite numbers rows only in an INTEGER column, which there is as wide."""
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+class CleanText(TypeDecorator[str]):
+    """Marks what a database would refuse, NUL and lone surrogates, in rows and look-ups alike."""
+
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and _NOT_TEXT.sub("\N{REPLACEMENT CHARACTER}", value)
 
 
 class UtcTime(TypeDecorator[datetime]):

@@ -3,15 +3,23 @@
 import errno
 import sqlite3
 
+_POSTGRES_DISK_FULL = "53100"
+
 
 class StoreError(Exception):
     """The store cannot be used as asked. The message is written for the user."""
+
+
+class Unavailable(StoreError):
+    """The database's server is away or busy, so the same work may succeed later."""
 
 
 def is_disk_full(error: BaseException) -> bool:
     cause = getattr(error, "orig", error)
     if isinstance(cause, OSError):
         return cause.errno in (errno.ENOSPC, errno.EDQUOT)
+    if getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL:
+        return True
     # A full disk can also keep SQLite's shared-memory file from growing.
     codes = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_WRITE
     return getattr(cause, "sqlite_errorcode", None) in codes

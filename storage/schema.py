@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import JSON, Enum, ForeignKey, Index, MetaData, UniqueConstraint, case, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedColumn, mapped_column, relationship
 
-from storage.columns import HalfVector, UtcTime, Vector, now
+from storage.columns import INT64, CleanText, HalfVector, UtcTime, Vector, now
 
 # People write ids down, so a deleted row's id must never come to mean another.
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
@@ -56,6 +56,8 @@ class Base(DeclarativeBase):
         }
     )
     type_annotation_map = {  # noqa: RUF012
+        int: INT64,
+        str: CleanText,
         datetime: UtcTime,
         StrEnum: Enum(StrEnum, native_enum=False, length=20),
     }
@@ -216,6 +218,9 @@ class Feed(Base):
     analysed_rate: Mapped[float] = mapped_column(default=0)
     wanted_rate: Mapped[float] = mapped_column(default=0)
     delay_seconds: Mapped[float] = mapped_column(default=0)
+    queued_frames: Mapped[int] = mapped_column(default=0, server_default="0")
+    dropped_frames: Mapped[int] = mapped_column(default=0, server_default="0")
+    """Since a worker last took the camera."""
     recording_problem: Mapped[str | None]
 
     camera: Mapped[Camera] = relationship(lazy="joined")
@@ -261,12 +266,14 @@ class Sighting(Base):
     upper_colours: Mapped[int | None]
     lower_colours: Mapped[int | None]
     """A bit for each colour of the clothes, or None if they cannot be told."""
-    is_monochrome: Mapped[bool] = mapped_column(default=False)
+    is_monochrome: Mapped[bool] = mapped_column(default=False, index=True)
     is_open: Mapped[bool] = mapped_column(default=False, server_default=false())
     """The person is still before a live camera, so its end, crops and vector will change."""
 
     recording: Mapped[Recording] = relationship()
-    crops: Mapped[list["Crop"]] = relationship(order_by="Crop.quality.desc()", passive_deletes=True)
+    crops: Mapped[list["Crop"]] = relationship(
+        order_by="(Crop.quality.desc(), Crop.id)", passive_deletes=True
+    )
     link: Mapped["Link"] = relationship(passive_deletes=True)
 
 
@@ -307,8 +314,11 @@ class Subject(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     sighting_id: Mapped[int | None] = mapped_column(ForeignKey("sightings.id"), index=True)
     vector: Mapped[Vector | None] = mapped_column(HalfVector)
+    grey_vector: Mapped[Vector | None] = mapped_column(HalfVector)
     encoder_id: Mapped[int | None] = mapped_column(ForeignKey("encoders.id"))
     is_monochrome: Mapped[bool] = mapped_column(default=False)
+    part: Mapped[str | None]
+    """The name of the part of the body that its photos showed."""
     actor: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
 

@@ -6,11 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import String, and_, cast, func, or_, select
+from sqlalchemy import ColumnElement, String, and_, cast, func, or_, select
 from sqlalchemy.orm import Session
 
 from storage.schema import CLOCK_OFFSET, Camera, Recording, Sighting
 
+BEYOND_ANY_LENGTH_SECONDS = 3600
+"""No sighting is this long, which lets a filter on its end use the index on its start."""
 _OUTSIDE, _INSIDE, _ACROSS = range(3)
 
 
@@ -32,6 +34,17 @@ class Scope:
         is_early = self.after and end is not None and end < self.after.timestamp()
         is_late = self.before and start is not None and start > self.before.timestamp()
         return not (is_early or is_late)
+
+    def during(self, session: Session) -> ColumnElement[bool]:
+        """Give the time range in SQL, which no sighting with an unknown time meets."""
+        start = Sighting.starts_at
+        touches = start <= self.before.timestamp() if self.before else start.is_not(None)
+        if self.after:
+            slowest = session.scalar(select(func.max(Recording.time_scale))) or 1
+            after = self.after.timestamp()
+            earliest = after - BEYOND_ANY_LENGTH_SECONDS * slowest
+            touches = and_(touches, start >= earliest, Sighting.ends_at >= after)
+        return touches
 
 
 @dataclass(frozen=True)

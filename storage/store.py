@@ -1,13 +1,15 @@
 """One site's database, media and vector index."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 from sqlalchemy import URL
 
+from storage import postgres
 from storage.database import Database
 from storage.errors import StoreError
+from storage.graph_index import GraphIndex
 from storage.media import MediaStore
 from storage.vector_index import VectorIndex
 
@@ -26,11 +28,18 @@ class Store:
             raise StoreError(
                 f"The data folder {folder} cannot be used: {error.strerror}."
             ) from error
-        self.index = VectorIndex(folder / "index.safetensors")
+        self.index = (
+            VectorIndex(folder / "index.safetensors") if self.database.is_sqlite else GraphIndex()
+        )
 
-    def keeping_files(self) -> FileLock:
-        """While this is held, no other process deletes files that rows have pointed at."""
-        return FileLock(self._folder / "deleting.lock")
+    def keeping_files(self, seconds: float | None = None) -> AbstractContextManager[object]:
+        """While this is held, no other process deletes files that rows have pointed at.
+
+        Raise TimeoutError if another still holds it after some seconds.
+        """
+        if self.database.is_sqlite:
+            return FileLock(self._folder / "deleting.lock", timeout=seconds or -1)
+        return postgres.holding(self.database.engine, postgres.FILES_LOCK, seconds)
 
     def close(self) -> None:
         self.database.engine.dispose()

@@ -54,10 +54,9 @@ class VectorIndex:
         while len(found) < limit and among.any():
             places = vectors.best(query, among, wanted)
             among[places], wanted = False, 2 * wanted
-            found += _fetched(session, ids[places].tolist())
-        found += filter(scope.holds, _fetched(session, list(open_ids)))
-        scored = [(sighting, float(sighting.vector @ query)) for sighting in found]
-        return sorted(scored, key=lambda pair: (-pair[1], pair[0].id))[:limit]
+            found += fetched(session, ids[places].tolist())
+        found += filter(scope.holds, fetched(session, list(open_ids)))
+        return ranked(found, query)[:limit]
 
     def forget_deleted(self, session: Session) -> None:
         """Take deleted sightings' vectors out of the saved index too."""
@@ -176,11 +175,16 @@ class VectorIndex:
             self._latest_end = max(self._latest_end, *ends)
 
 
-def _fetched(session: Session, ids: list[int]) -> list[Sighting]:
+def fetched(session: Session, ids: list[int]) -> list[Sighting]:
     stored = select(Sighting).join(Encoder).where(Encoder.is_current)
     stored = stored.options(joinedload(Sighting.recording), joinedload(Sighting.link))
     chunks = (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
     return [s for chunk in chunks for s in session.scalars(stored.where(Sighting.id.in_(chunk)))]
+
+
+def ranked(found: list[Sighting], query: Vector) -> list[tuple[Sighting, float]]:
+    scored = [(sighting, float(sighting.vector @ query)) for sighting in found]
+    return sorted(scored, key=lambda pair: (-pair[1], pair[0].id))
 
 
 def _identity(session: Session, encoder: Encoder, witness: int) -> str:

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from app.services.site import Site
 from app.settings import load_settings
-from tests import cameras, media
+from tests import cameras, media, postgres
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 STAND_IN_YOLO = SHARED / "models" / "yolo11n.pt"
@@ -47,8 +47,38 @@ def shared():
     return SHARED
 
 
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    is_wanted = "both_databases" in marks and "sqlite_only" not in marks
+    if is_wanted and "database_url" in metafunc.fixturenames:
+        metafunc.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not postgres.find_programs() and not os.environ.get("CI"):
+        pytest.skip("needs PostgreSQL with pgvector on the PATH")
+    with postgres.running() as server:
+        yield server
+
+
 @pytest.fixture
-def site(tmp_path, monkeypatch):
+def postgres_url(postgres_server):
+    yield (url := postgres_server.new_database())
+    postgres_server.drop(url)
+
+
+@pytest.fixture
+def database_url(request):
+    """A new database on a test's PostgreSQL run, and otherwise None."""
+    is_postgres = getattr(request, "param", None) == "postgresql"
+    return request.getfixturevalue("postgres_url") if is_postgres else None
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, database_url):
+    if database_url:
+        monkeypatch.setenv("CROSSCAM_DATABASE_URL", database_url)
     monkeypatch.setenv("CROSSCAM_DATA_DIR", str(tmp_path / "data"))
     return Site(load_settings())
 

@@ -16,7 +16,7 @@ MARGIN_CELLS = 2
 GREATEST_SHARE = 0.7
 """Tiles that add up to more of the frame than this save nothing."""
 LEAST_SHRUNK_HEIGHT = 128
-EDGE_PIXELS = 2
+EDGE_PIXELS = 4
 BACKGROUND = 114
 
 Cells = NDArray[np.bool_]

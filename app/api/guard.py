@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from app.addresses import IDENTITY_HEADER, LOG_IN_PATH, is_loopback
+from app.addresses import HEALTH_PATH, IDENTITY_HEADER, LOG_IN_PATH, is_loopback
 from app.api.limits import Allowance
 from app.roles import Identity, Role
 from app.services import credentials
@@ -20,7 +20,7 @@ from app.services.site import Site
 COOKIE = "crosscam"
 REQUESTS_AT_ONCE, REQUESTS_PER_SECOND = 2000, 200
 LEAST_ROLES = {
-    re.compile(r"/+(uploads|exports|alerts|_stcore/+upload_file)/"): Role.investigator,
+    re.compile(r"/+(uploads|exports|alerts(?!/stream$)|_stcore/+upload_file)/"): Role.investigator,
     re.compile(r"/+_stcore/+(metrics|agent|script-health-check)"): Role.admin,
 }
 """Every other path needs a viewer. Pages check each action against the role too."""
@@ -86,7 +86,7 @@ class Guard:
         if not self._requests.take(identity.actor if identity else client_of(connection)):
             return PlainTextResponse("Too many requests.", 429, {"Retry-After": "1"})
         if identity is None:
-            if is_http and path == LOG_IN_PATH:
+            if is_http and path in (LOG_IN_PATH, HEALTH_PATH):
                 return None
             if is_http and "text/html" in connection.headers.get("accept", ""):
                 wanted = f"{path}?{connection.scope['query_string'].decode('latin-1')}".rstrip("?")

@@ -16,7 +16,6 @@ from app.cli.terminal import (
     results,
     say,
 )
-from app.errors import UserError
 
 if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
@@ -90,25 +89,13 @@ def export_mot(
 def _plan(
     paths: list[Path], camera: str | None, start: datetime | None, zone: "ZoneInfo"
 ) -> list["PlannedFile"]:
-    from app.services.importing import camera_name, plan_paths
-    from app.services.start_times import exactly_in_zone
+    from app.services.importing import plan_paths
+    from app.services.intake import as_told
 
     plan = plan_paths(paths, zone)
     for name in plan.skipped:
         say(f"Skipped {name}: not a video file.")
-    files = plan.files
-    if not files:
-        raise UserError("No video files were found.")
-    if camera is not None:
-        files = [planned.on_camera(camera) for planned in files]
-    cameras = [camera_name(planned) for planned in files if not planned.problem]
-    if start is None:
-        return files
-    if len(set(cameras)) < len(cameras):
-        raise UserError(
-            "Several files of one camera cannot all begin at --start. Index them one at a time."
-        )
-    return [planned.starting(exactly_in_zone(start, zone), zone) for planned in files]
+    return as_told(plan.files, camera, start, zone)
 
 
 def _report(planned: "PlannedFile", job: "Job", as_json: bool) -> None:

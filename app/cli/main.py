@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from app.cli import accounts, cameras, cases, footage, models, search, store, system, watches
+from app.cli import (
+    accounts,
+    cameras,
+    cases,
+    database,
+    footage,
+    models,
+    search,
+    store,
+    system,
+    watches,
+)
+from app.cli.setting_up import init, missing_package
 from app.cli.terminal import say
 from app.errors import EXPECTED
 from storage.errors import is_disk_full
@@ -17,6 +29,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    init,
     system.serve,
     system.worker,
     footage.index,
@@ -28,6 +41,7 @@ for command in (
     models.embed,
     models.evaluate,
     models.train,
+    models.fit_parts,
     store.backup,
     store.restore,
     store.erase,
@@ -35,7 +49,7 @@ for command in (
     system.doctor,
 ):
     cli.command()(command)
-for group in (cameras.camera, watches.watch, accounts.user, accounts.token):
+for group in (cameras.camera, watches.watch, accounts.user, accounts.token, database.db):
     cli.add_typer(group)
 
 
@@ -46,6 +60,8 @@ def main() -> None:
         say(str(error))
         sys.exit(1)
     except Exception as error:
+        if advice := missing_package(error):
+            sys.exit(advice)
         if is_disk_full(error):
             say("The disk is full. Make room, and run this again.")
         elif isinstance(error, OSError):

@@ -1,4 +1,4 @@
-"""`crosscam embed`, `crosscam evaluate` and `crosscam train`."""
+"""`crosscam embed`, `evaluate`, `train` and `fit-parts`."""
 
 import math
 import time
@@ -85,10 +85,12 @@ def evaluate(
 
 def train(
     recipe: Annotated[
-        Path, typer.Argument(help="A recipe, such as reid/recipes/cclm-compact.toml.")
+        Path, typer.Argument(help="A recipe's file, or part-fusion to build that model.")
     ],
     data: Annotated[Path, typer.Option(help="The folder that the recipe's sets lie in.")],
-    output: Annotated[Path, typer.Option(help="The .safetensors file to write.")],
+    output: Annotated[
+        Path | None, typer.Option(help="The .safetensors file to write. A name needs none.")
+    ] = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", help="A change, such as losses.triplet=false.")
     ] = None,
@@ -99,23 +101,46 @@ def train(
     """Train an encoder. Run it again to resume from the checkpoint beside the output."""
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
     from app.settings import load_settings
+    from reid.model_file import BUILT_BY_USER, RECIPES, built_path
     from reid.runtime import choose_device
     from reid.training import run
+    from reid.training.sitting import Sitting
 
+    settings = load_settings()
+    if (name := str(recipe)) in BUILT_BY_USER:
+        recipe = RECIPES / f"{name}.toml"
+        if output is None:
+            output = built_path(name, settings.cache_dir)
+            output.parent.mkdir(parents=True, exist_ok=True)
+    if output is None:
+        raise UserError(f"Give --output, or one of the names {' and '.join(BUILT_BY_USER)}.")
     _require_folder_of(output)
     if output.suffix != ".safetensors":  # Else it could be its own checkpoint.
         raise UserError("The name of the output must end in .safetensors.")
     with progress_bar() as bar:
         task, logged = bar.add_task("Training", total=None), -1
 
-        def show(step: int, total: int, loss: float) -> None:
+        def show(step: int, total: int, loss: float | None) -> None:
             nonlocal logged
-            bar.update(task, completed=step, total=total, description=f"Training, loss {loss:.2f}")
+            remark = "" if loss is None else f", loss {loss:.2f}"
+            bar.update(task, completed=step, total=total, description=f"Training{remark}")
             if bar.disable and logged != (logged := LOG_LINES * step // total):
-                say(f"Step {step} of {total}, loss {loss:.2f}.")
+                say(f"Step {step} of {total}{remark}.")
 
-        device = choose_device(load_settings().device)
-        run.train(recipe, changes or (), output, run.Sitting(data, say, show, deadline, device))
+        device = choose_device(settings.device)
+        run.train(recipe, changes or (), output, Sitting(data, say, show, deadline, device))
+
+
+def fit_parts(
+    recipe: Annotated[Path, typer.Argument(help="The recipe whose sets to use.")],
+    data: Annotated[Path, typer.Option(help="The folder that the recipe's sets lie in.")],
+    model: Model = None,
+) -> None:
+    """Fit what an encoder needs to search from part of a body, and save it beside the encoder."""
+    from reid.partial_fitting import fit
+    from reid.training.recipe import read_recipe
+
+    say(f"Wrote {fit(_load_encoder(model), read_recipe(recipe), data, say)}.")
 
 
 def _load_encoder(model: str | None) -> "Encoder":
@@ -126,7 +151,8 @@ def _load_encoder(model: str | None) -> "Encoder":
     from reid.model_file import ModelFile
 
     settings = load_settings()
-    return Encoder(ModelFile.find(model or settings.encoder.model), runtime_options(settings, say))
+    file = ModelFile.find(model or settings.encoder.model, settings.cache_dir)
+    return Encoder(file, runtime_options(settings, say))
 
 
 def _require_folder_of(output: Path) -> None:

@@ -32,6 +32,9 @@ def search(
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="The most matches to list.")] = 20,
     include_weak: Annotated[bool, typer.Option("--all", help="List weak matches too.")] = False,
+    as_whole: Annotated[
+        bool, typer.Option("--whole", help="Take each photo to show a whole body.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per query.")] = False,
 ) -> None:
     """Find where and when the person in the photos was seen."""
@@ -62,7 +65,7 @@ def search(
                 if as_json:
                     print_json({"query": name, "matches": [], "error": str(error)})
                 continue
-            sought = searching.Query.of_photos(site, crops)
+            sought = searching.Query.of_photos(site, crops, as_whole=as_whole)
             matches = searching.search(
                 site, sought, scope, top=top, include_weak=include_weak, actor=actor()
             )
@@ -73,6 +76,7 @@ def search(
                 print_json(
                     found
                     | {
+                        "part": sought.matched_part,
                         "cautions": doubts,
                         "coverage": lanes,
                         "last_seen": last and asdict(last.seen),
@@ -80,7 +84,8 @@ def search(
                 )
             else:
                 _print_table(name, matches)
-                for line in [last.describe(), *doubts] if last else doubts:
+                part = sought.describe_part() if matches else None
+                for line in filter(None, [part, last and last.describe(), *doubts]):
                     results.print(line, soft_wrap=True)
     if lanes and not as_json:
         results.print(covered.summary(zone), soft_wrap=True)
@@ -90,15 +95,9 @@ def search(
 
 
 def person_in(site: "Site", path: Path) -> "Pixels":
-    from app.services.query_photos import people_in
-    from reid.photos import read_photo
+    from app.services import intake
 
-    people = people_in(site, read_photo(path))
-    if people.is_guess:
-        say(f"Nobody was detected in {path}, so the whole photo is used.")
-    elif len(people.crops) > 1:
-        say(f"{path} shows {len(people.crops)} people. The largest is used; crop it for another.")
-    return people.crops[0]
+    return intake.person_in(site, path, str(path), say)
 
 
 def _print_table(name: str, matches: list["Match"]) -> None:

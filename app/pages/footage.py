@@ -1,10 +1,8 @@
 """The Footage page: add recordings, and watch them being indexed."""
 
-import os
 import uuid
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -13,7 +11,7 @@ import streamlit as st
 
 from app.errors import UserError
 from app.pages.widgets import actor, notice, video_uploader
-from app.services import importing, server_files, uploads
+from app.services import importing, intake, server_files, uploads
 from app.services.footage import coverage, recent_jobs, sighting_count
 from app.services.importing import Plan, PlannedFile
 from app.services.site import Site
@@ -59,8 +57,8 @@ def show_footage(site: Site) -> None:
 
 
 def _show_import(site: Site) -> None:
-    # A new batch empties the form after each import.
-    # It is in the address, so that a reload does not strand what has been uploaded.
+    st.session_state.setdefault("imports", 0)
+    # The batch is in the address, so that a reload does not strand what has been uploaded.
     if not uploads.is_batch(batch := st.query_params.get("batch", "")):
         batch = st.session_state.setdefault("batch", uploads.new_batch())
     st.query_params["batch"] = st.session_state["batch"] = batch
@@ -74,7 +72,7 @@ def _show_import(site: Site) -> None:
     else:
         typed = st.text_input(
             "Folder or file",
-            key=f"folder{batch}",
+            key=f"folder{st.session_state['imports']}",
             help="Files are read where they are, so keep them there for their clips to play.",
         )
         source = typed.strip().strip("\"'")  # File managers copy paths with quotes.
@@ -83,30 +81,27 @@ def _show_import(site: Site) -> None:
         return
     draft: _Draft | None = st.session_state.get("draft")
     if staged and st.button("Clear the uploads"):
-        _start_afresh(site, batch)
+        _start_afresh(staged)
     read_again = not staged and st.button("Read the folder again")
     if draft is None or draft.source != source or read_again:
         with st.spinner("Reading the files"):
-            plan = importing.plan_uploads(staged, zone) if staged else _plan_folder(site, source)
+            plan = (
+                importing.plan_uploads(staged, zone)
+                if staged
+                else intake.plan_on_server(site, source)
+            )
         draft = st.session_state["draft"] = _Draft(source, plan, dict(draft.edits if draft else {}))
         draft.edits.update(draft.earlier_edits)
     if chosen := _check_plan(draft, zone):
         for planned in () if staged else chosen:
             server_files.check(site, planned.file)  # A link may have been changed meanwhile.
         importing.enqueue(site, chosen, actor())
-        _start_afresh(site, batch)
+        _start_afresh(staged)
 
 
-def _plan_folder(site: Site, typed: str) -> Plan:
-    path = server_files.check(site, Path(os.path.expanduser(typed)))  # noqa: PTH111
-    return importing.plan_path(
-        path, site.settings.time_zone, partial(server_files.is_allowed, site)
-    )
-
-
-def _start_afresh(site: Site, batch: str) -> None:
-    uploads.forget(site, batch)
-    del st.session_state["batch"], st.query_params["batch"]
+def _start_afresh(staged: list[tuple[str, Path]]) -> None:
+    uploads.forget(staged)
+    st.session_state["imports"] += 1  # A new key empties the form.
     st.rerun()
 
 

@@ -7,6 +7,7 @@ from app.pages.coverage import show_coverage
 from app.pages.widgets import audited, choose_scope, has_cameras, notice
 from app.services.cameras import camera_names
 from app.services.decisions import confirmed_among
+from app.services.listing import browsed
 from app.services.sightings import browse
 from app.services.site import Site
 from app.services.watching import watched
@@ -25,11 +26,7 @@ def show_people(site: Site) -> None:
         upper, lower = _choose_colours("Upper", "upper"), _choose_colours("Lower", "lower")
     question, skip = st.session_state.get("browsing", (None, 0))
     skip = skip if question == (question := (scope, upper, lower)) else 0
-    times = {
-        "after": scope.after and str(scope.after),
-        "before": scope.before and str(scope.before),
-    }
-    audited(site, "browse", cameras=[*scope.cameras], upper=upper.name, lower=lower.name, **times)
+    audited(site, "browse", **browsed(scope, upper, lower))
     found = browse(site, scope, upper, lower, skip=skip, count=PAGE_SIZE + 1)
     shown = found[:PAGE_SIZE]
     show_coverage(site, watched(site, scope))

@@ -1,7 +1,8 @@
 """The Search page: photos or a sighting in, and a ranking that the operator refines."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -30,9 +31,11 @@ from app.services.site import Site
 from app.services.watching import Watched, watched
 from app.services.wording import count_of
 from reid.crops import Pixels
+from reid.partial import Part
 from storage.scope import Scope
 
 PAGE_SIZE = 24
+ADDRESS_LAG_SECONDS = 3
 LAST_SEEN_SECONDS = 3
 
 
@@ -40,6 +43,7 @@ LAST_SEEN_SECONDS = 3
 class _Upload:
     search_id: int | None
     crop: Pixels | None
+    made_at: float = field(default_factory=time.monotonic)
 
 
 @dataclass
@@ -58,7 +62,7 @@ def show_search(site: Site) -> None:
         return
     st.caption(
         "Matching goes by clothing and build, not by face, so use a photo from the same day as "
-        "the footage. A view of the whole body works best."
+        "the footage. Half a body will do, and the whole works best."
     )
     query, results = st.columns([1, 3.2], gap="large")
     picker, saved = results.container(), None
@@ -90,6 +94,9 @@ def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
     state, search_id = st.session_state, number_in_link("search")
     upload: _Upload = state.get("upload") or _Upload(None, None)
     known_picks = state.get("picks") or {}
+    # A run that was asked for before the browser heard of a new search still names the old one.
+    if known_picks and time.monotonic() - upload.made_at < ADDRESS_LAG_SECONDS:
+        search_id = upload.search_id
     if known_picks and search_id not in (None, upload.search_id):
         _clear_photos()
     photos = st.file_uploader(
@@ -99,8 +106,10 @@ def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
         key=f"photos{state.get('uploader', 0)}",
     )
     picks, crops = pick_people(site, photos, picker)
-    if picks != known_picks and (picks or search_id == upload.search_id):
-        query = Query.of_photos(site, crops) if crops else None
+    is_new = picks != known_picks
+    as_whole = state.pop("as_whole", False)
+    if as_whole or (is_new and (picks or search_id == upload.search_id)):
+        query = Query.of_photos(site, crops, as_whole=as_whole) if crops else None
         search_id = saved_searches.from_photos(site, query, actor()) if query else None
         upload = state["upload"] = _Upload(search_id, crops[0] if crops else None)
     else:
@@ -116,6 +125,13 @@ def _choose_search(site: Site, picker: DeltaGenerator) -> SavedSearch | None:
     state["last_search"] = search_id
     if not picks:
         _show_origin(saved, crop)
+    elif saved.query.matched_part != Part.whole:
+        st.button(
+            "It shows the whole body",
+            help=f"Crosscam took it to show only this: {saved.query.part}.",
+            on_click=state.update,
+            args=({"as_whole": True},),
+        )
     return saved
 
 
@@ -173,8 +189,9 @@ def _show_results(site: Site, saved: SavedSearch, scope: Scope, include_weak: bo
             wider = "" if scope == Scope() else "widen the camera and time filters, "
             lead = "No further match" if query.confirmed else "No match"
             notice("info", f"{lead}. You can {wider}try another photo, or show weak matches too.")
-        for doubt in cautions(query, matches):
-            notice("info", doubt)
+        part = query.describe_part() if matches else None
+        for remark in filter(None, [part, *cautions(query, matches)]):
+            notice("info", remark)
         if (scope.after or scope.before) and any(match.start is None for match in matches):
             notice("info", "The time filter cannot apply to recordings whose start is unknown.")
     shown = (cards.card(match, "compare", "confirm", "reject") for match in matches)

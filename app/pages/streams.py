@@ -7,7 +7,7 @@ import streamlit as st
 
 from app.pages.widgets import actor, changing, notice, panel, showing_errors, text
 from app.roles import Role
-from app.services import feeds, outages, previews, server_files
+from app.services import feeds, intake, outages, previews
 from app.services.feed_states import FeedState
 from app.services.pictures import data_url, jpeg_url, sized
 from app.services.site import Site
@@ -37,10 +37,10 @@ def offer_adding(site: Site) -> None:
             is_adding = st.form_submit_button("Add the camera", type="primary")
     if is_testing:
         with showing_errors():
-            _show_trial(_address(site, typed, user, password))
+            _show_trial(intake.address(site, typed, user, password))
     if is_adding:
         with changing(f"{name.strip()} is set up, and will start in a moment."):
-            feeds.add(site, name, _address(site, typed, user, password), actor(Role.admin))
+            feeds.add(site, name, intake.address(site, typed, user, password), actor(Role.admin))
             st.session_state["streams_added"] += 1
 
 
@@ -55,11 +55,6 @@ def show_stream(site: Site, feed: FeedState) -> None:
         _show_outages(site, feed)
     with picture:
         _offer_masking(site, feed)
-
-
-def _address(site: Site, typed: str, user: str, password: str) -> Url | Path:
-    address = feeds.read_address(typed, user, password)
-    return server_files.check(site, address) if isinstance(address, Path) else address
 
 
 def _offer_controls(site: Site, feed: FeedState) -> bool:

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from sqlalchemy import delete, exists, func, insert, select, text, update
+from sqlalchemy import delete, exists, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
@@ -16,8 +16,9 @@ from app.services import accounts, audit, floor_plan, outages
 from app.services.deleting import empty_discards
 from app.services.site import Site
 from app.services.wording import count_of
+from storage import copying
 from storage.columns import now
-from storage.errors import StoreError
+from storage.errors import StoreError, Unavailable
 from storage.media import MediaStore
 from storage.schema import (
     IS_LIVE,
@@ -58,12 +59,11 @@ def back_up(site: Site, folder: Path, actor: str, progress: Progress = iter) -> 
     """The database gets its name last, so a backup that was cut off cannot pass for a whole one."""
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty.")
-    live_file = _sqlite_file(site)
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
     audit.record(site, actor, "backup", to=str(folder.absolute()))
     with site.store.keeping_files():
-        _copy_database(live_file, folder / UNFINISHED)
+        _save_database(site.store, folder / UNFINISHED)
         with closing(Store(folder, sqlite_url(folder / UNFINISHED))) as copy:
             copied = _copy_media(copy, site.store.media, copy.media, progress)
     (folder / UNFINISHED).replace(folder / DATABASE_FILE)
@@ -77,7 +77,9 @@ def restore(
     if not (folder / DATABASE_FILE).is_file():
         raise UserError(f"{folder} is not a finished backup: it has no {DATABASE_FILE}.")
     try:
-        live_file, store = _sqlite_file(site), site.store
+        store = site.store
+    except Unavailable:
+        raise
     except StoreError as error:
         raise UserError(f"{error}\nRestore into an empty data folder instead.") from error
     if folder.resolve() == site.settings.data_dir.resolve():
@@ -100,18 +102,36 @@ def restore(
                 new.add(
                     Event(actor=actor, action="restore", details={"from": str(folder.absolute())})
                 )
-        _copy_database(Path(scratch, DATABASE_FILE), live_file)
+        _load_database(Path(scratch, DATABASE_FILE), store)
     empty_discards(site)
     with store.database.read() as session:
         store.index.forget_deleted(session)
     return copied
 
 
-def _sqlite_file(site: Site) -> Path:
-    url = site.store.database.engine.url
-    if url.get_backend_name() != "sqlite" or not url.database:
-        raise UserError("Only a SQLite store can be backed up or restored this way.")
-    return Path(url.database)
+def _save_database(store: Store, file: Path) -> None:
+    """Whichever database a store uses, its backup is a SQLite file."""
+    if store.database.is_sqlite:
+        _copy_database(Path(store.database.engine.url.database or ""), file)
+        return
+    with (
+        closing(Store(file.parent, sqlite_url(file))) as copy,
+        store.database.read() as source,
+        copy.database.write() as target,
+    ):
+        copying.replace_rows(source, target)
+
+
+def _load_database(file: Path, store: Store) -> None:
+    if store.database.is_sqlite:
+        _copy_database(file, Path(store.database.engine.url.database or ""))
+        return
+    with (
+        closing(Store(file.parent, sqlite_url(file))) as copy,
+        copy.database.read() as source,
+        store.database.write() as target,
+    ):
+        copying.replace_rows(source, target)
 
 
 def _copy_database(source: Path, target: Path, *, is_at_rest: bool = False) -> None:
@@ -171,12 +191,8 @@ def _carry_over_log(old: Session, new: Session) -> int:
 
 def _carry_over(old: Session, new: Session) -> None:
     """Keep the accounts and the ids that were used, and have every process let go of the rest."""
-    last_ids = text("SELECT name, seq FROM sqlite_sequence")
-    used: dict[str, int] = dict(new.execute(last_ids).all())
-    for table, last in old.execute(last_ids).all():
-        new.execute(text("DELETE FROM sqlite_sequence WHERE name = :table"), {"table": table})
-        values = {"table": table, "last": max(last, used.get(table, 0)) + ID_MARGIN}
-        new.execute(text("INSERT INTO sqlite_sequence VALUES (:table, :last)"), values)
+    ours, theirs = copying.last_ids(old), copying.last_ids(new)
+    copying.skip_ids(new, {name: max(ours[name], theirs[name]) + ID_MARGIN for name in ours})
     turn = old.scalar(select(func.max(Encoder.turn))) or 0
     new.execute(update(Encoder).values(turn=Encoder.turn + turn + 1))
     new.execute(update(Job).values(claim=None))

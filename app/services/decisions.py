@@ -143,7 +143,7 @@ def about(
 def members_of(session: Session, person_id: int) -> list[int]:
     """List a person's sightings, the most typical first."""
     own = select(Link.sighting_id).filter_by(person_id=fetch(session, Person, person_id).id)
-    return list(session.scalars(own.order_by(Link.score.desc(), Link.sighting_id)))
+    return list(session.scalars(own.order_by(Link.score.desc().nulls_last(), Link.sighting_id)))
 
 
 def _standing(site: Site, which: ColumnElement[bool], limit: int | None) -> Sequence[Decision]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from filelock import Timeout
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
@@ -31,7 +30,7 @@ def delete_sightings(session: Session, sighting_ids: Sequence[int]) -> None:
 
 def empty_discards(site: Site) -> None:
     """What a backup is still copying, or what cannot be deleted, waits for the next call."""
-    with suppress(Timeout), site.store.keeping_files().acquire(timeout=1):
+    with suppress(TimeoutError), site.store.keeping_files(seconds=1):
         with site.store.database.read() as session:
             discards = session.execute(select(Discard.id, Discard.media_key)).all()
         for first in range(0, len(discards), BATCH):

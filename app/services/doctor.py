@@ -76,7 +76,7 @@ def _database(site: Site) -> tuple[State, str]:
     database, held = site.store.database, coverage(site)
     sightings = count_of(sighting_count(site), "sighting")
     return "ok", (
-        f"{database.engine.url}; schema {database.revision()}; "
+        f"{database.describe()}; schema {database.revision()}; "
         f"{count_of(len(held.cameras), 'camera')}, {duration(held.indexed_seconds)} of footage, "
         f"{sightings}, {count_of(held.waiting_files, 'file')} waiting"
     )

@@ -67,7 +67,8 @@ def erase(site: Site, planned: Erasure, actor: str) -> None:
         gone = delete(Watch).where(Watch.id.in_(planned.watches)).returning(Watch.picture_keys)
         keys = [key for own in session.scalars(gone) for key in own]
         session.add_all(Discard(media_key=key) for key in keys)
-        session.execute(update(Subject).where(Subject.id.in_(planned.searches)).values(vector=None))
+        searches = update(Subject).where(Subject.id.in_(planned.searches))
+        session.execute(searches.values(vector=None, grey_vector=None))
         delete_sightings(session, ids)
         details = {"person": planned.person_id, "sightings": ids, "watches": list(planned.watches)}
         session.add(Event(actor=actor, action="erase", details=details))
@@ -137,6 +138,8 @@ def _still_held(session: Session, ids: Sequence[int]) -> list[str]:
         held.append(f"The recording {place} still shows them{until}.")
         if not recording.is_complete:
             held.append("It is still being analysed, so they may be found in it again.")
+    if session.get_bind().dialect.name == "postgresql":
+        held.append("PostgreSQL keeps deleted rows in its log, and on disk until VACUUM FULL.")
     return [
         *held,
         "These stay too: sightings of them that are not linked to this person, files not yet "

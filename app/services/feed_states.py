@@ -37,6 +37,8 @@ class FeedState:
     analysed_rate: float
     wanted_rate: float
     delay_seconds: float
+    queued_frames: int
+    dropped_frames: int
     recording_problem: str | None
     masks: list[list[float]]
     is_from_config: bool
@@ -107,6 +109,8 @@ def _state(feed: Feed, outage: Outage | None) -> FeedState:
         analysed_rate=feed.analysed_rate,
         wanted_rate=feed.wanted_rate,
         delay_seconds=feed.delay_seconds,
+        queued_frames=feed.queued_frames,
+        dropped_frames=feed.dropped_frames,
         recording_problem=feed.recording_problem,
         masks=feed.masks,
         is_from_config=feed.is_from_config,

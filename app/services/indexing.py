@@ -24,7 +24,7 @@ from app.services.recordings import (
 from app.services.site import Site
 from storage import jobs
 from storage.encoders import EncoderReplaced
-from storage.errors import StoreError, is_disk_full
+from storage.errors import StoreError, Unavailable, is_disk_full
 from storage.media import sha256_of
 from storage.schema import Discard, Job, JobStatus, Recording, Sighting
 from tracker.pipeline import Step, track
@@ -81,7 +81,7 @@ class _Indexing:
             raise
         except UnreadableVideo as error:
             self._refuse(f"cannot be read: {error}")
-        except (KeyboardInterrupt, SystemExit, EncoderReplaced):
+        except (KeyboardInterrupt, SystemExit, EncoderReplaced, Unavailable):
             self._put_back()
             raise
         except Exception as error:  # One file's failure must not stop the others.
@@ -93,7 +93,7 @@ class _Indexing:
             self._refuse(f"could not be indexed: {getattr(error, 'orig', error)}")
 
     def _put_back(self) -> None:
-        with suppress(jobs.ClaimLost, OperationalError), self._job() as (_, job):
+        with suppress(jobs.ClaimLost, OperationalError, Unavailable), self._job() as (_, job):
             job.attempts -= 1
             jobs.release(job, JobStatus.queued)
 
@@ -213,7 +213,7 @@ class _Indexing:
 
         def beat() -> None:
             while not stopped.wait(HEARTBEAT_SECONDS):
-                with suppress(jobs.ClaimLost, OperationalError), self._job():
+                with suppress(jobs.ClaimLost, OperationalError, Unavailable), self._job():
                     pass
 
         thread = threading.Thread(target=beat, name="heartbeat")

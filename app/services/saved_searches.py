@@ -7,6 +7,7 @@ from app.services import decisions
 from app.services.search import Query
 from app.services.sightings import fetch
 from app.services.site import Site
+from reid.partial import Part
 from storage import encoders
 from storage.schema import Sighting, Subject
 
@@ -20,10 +21,11 @@ class SavedSearch:
 
 
 def from_photos(site: Site, query: Query, actor: str) -> int:
-    """Only the vector is kept, never the photos."""
+    """Only vectors and the part's name are kept, never the photos."""
     sha256 = site.claim_encoder().sha256
     with site.store.database.write() as session:
         subject = Subject(vector=query.vector, is_monochrome=query.is_monochrome, actor=actor)
+        subject.part, subject.grey_vector = query.part.name, query.grey_vector
         subject.encoder_id = encoders.require(session, sha256).id
         session.add(subject)
     return subject.id
@@ -45,6 +47,7 @@ def reopen(site: Site, search_id: int) -> SavedSearch:
             raise UserError(f"There is no search {search_id}.")
         confirmed, rejected = decisions.sides(session, subject)
         is_current = subject.encoder_id == encoders.require(session, sha256).id
-        vector = subject.vector if is_current else None
-        query = Query(vector, subject.is_monochrome, confirmed, rejected)
+        vector, grey = (subject.vector, subject.grey_vector) if is_current else (None, None)
+        part = Part[subject.part] if subject.part and is_current else Part.whole
+        query = Query(vector, subject.is_monochrome, confirmed, rejected, part, grey)
         return SavedSearch(search_id, query, subject.sighting_id)

@@ -11,14 +11,19 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
+from app.services.metrics import timed_search
+from app.services.monochrome_matching import compared_in_grey, grey_vectors, has_monochrome
+from app.services.partial_matching import described_by
 from app.services.sightings import WITH_PLACE, Seen, check_scope
 from app.services.site import Site
 from app.services.wording import ago
 from reid import matching
-from reid.colours import is_monochrome
+from reid.colours import as_grey, is_monochrome
 from reid.crops import Floats, Pixels
 from reid.encoder import mean_vector
 from reid.model_file import Thresholds
+from reid.partial import Part, share_of_body
+from reid.partial_model import PartModel
 from storage import encoders
 from storage.columns import now
 from storage.schema import IS_LIVE, Event, Link, Sighting
@@ -56,11 +61,37 @@ class Query:
     confirmed: Sequence[int] = ()
     rejected: Sequence[int] = ()
     """These sightings shape the ranking, and are left out of it."""
+    part: Part = Part.whole
+    """The most that a photo shows."""
+    grey_vector: Floats | None = None
+    """Of the photos without their colour, if they show a whole body."""
 
     @classmethod
-    def of_photos(cls, site: Site, crops: Sequence[Pixels]) -> "Query":
-        vector = mean_vector(site.encoder().embed(crops))
-        return cls(vector, any(is_monochrome([crop]) for crop in crops))
+    def of_photos(cls, site: Site, crops: Sequence[Pixels], *, as_whole: bool = False) -> "Query":
+        encoder, most = site.encoder(), Part.whole
+        vectors = encoder.embed(crops)
+        if not as_whole and (model := PartModel.of(encoder.model)):
+            views = model.views(crops, vectors)
+            for vector, crop, view in zip(vectors, crops, views, strict=True):
+                if view.part != Part.whole:
+                    vector[:] = model.embed(encoder, [(view.cut(crop, view.part), view.part)])[0]
+            most = max((view.part for view in views), key=share_of_body)
+        grey = mean_vector(encoder.embed([*map(as_grey, crops)])) if most == Part.whole else None
+        lacks_colour = any(is_monochrome([crop]) for crop in crops)
+        return cls(mean_vector(vectors), lacks_colour, part=most, grey_vector=grey)
+
+    @property
+    def matched_part(self) -> Part:
+        """A confirmed sighting shows what the photo did not."""
+        return Part.whole if self.confirmed else self.part
+
+    def describe_part(self) -> str | None:
+        """Say nothing of photos of a whole body."""
+        if self.part == Part.whole:
+            return None
+        if self.confirmed:
+            return f"Matched on: {Part.whole}, from the sightings that you confirmed."
+        return f"Matched on: {self.part}. The rest is not in view, so matches are less certain."
 
     def combined(self, session: Session, encoder_id: int) -> Floats:
         examples = [] if self.vector is None else [self.vector]
@@ -73,9 +104,11 @@ class Query:
 def search(
     site: Site, query: Query, scope: Scope, *, top: int, include_weak: bool, actor: str
 ) -> list[Match]:
-    matches = _ranked(site, query, scope, top, include_weak)
+    with timed_search(scope.cameras):
+        matches = _ranked(site, query, scope, top, include_weak)
     details = {
         "from_photos": query.vector is not None,
+        "part": query.matched_part,
         "confirmed": list(query.confirmed),
         "cameras": list(scope.cameras),
         "after": scope.after and scope.after.isoformat(),
@@ -89,31 +122,56 @@ def search(
 
 def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool) -> list[Match]:
     model, judged = site.claim_encoder(), {*query.confirmed, *query.rejected}
-    thresholds = model.card.thresholds
+    thresholds, part = model.card.thresholds, query.matched_part
     with site.store.database.read() as session:
         encoder_id = encoders.require(session, model.sha256).id
         check_scope(session, scope)
         vector = query.combined(session, encoder_id)
-        near = site.store.index.nearest(session, vector, scope, max(top, CANDIDATES) + len(judged))
-        found = [sighting for sighting, _ in near if sighting.id not in judged]
-        scores = matching.refined(
-            np.reshape([sighting.vector for sighting in found], (-1, len(vector))),
-            vector,
-            np.reshape(_vectors(session, query.rejected, encoder_id), (-1, len(vector))),
-        )
-        strong = _strong_ids([sighting for sighting, _ in near], vector, thresholds)
+        count = max(top, CANDIDATES) + len(judged)
+        found = [each for each, _ in site.store.index.nearest(session, vector, scope, count)]
+        looks = np.reshape([sighting.vector for sighting in found], (-1, len(vector)))
+        if found and part != Part.whole and (parts := PartModel.of(model)):
+            by_part = described_by(site, session, parts, found, part)
+            looks = matching.pooled(by_part, looks, CANDIDATES, thresholds)
+            thresholds = parts.card.thresholds[part]
+        elif found and (query.is_monochrome or has_monochrome(session)):
+            found, looks = _allowing_for_grey(site, session, query, vector, scope, found)
+        rejected = np.reshape(_vectors(session, query.rejected, encoder_id), (-1, len(vector)))
+        scores = matching.refined(looks, vector, rejected)
+        strong = _strong_ids(found, looks, vector, thresholds)
+        if part != Part.whole:  # A stranger in the same coat stands out from the crowd too.
+            strong &= {s.id for s in compress(found, looks @ vector >= thresholds.strong)}
+        order = np.argsort(-scores, kind="stable")
         matches = []
-        for place in np.argsort(-scores, kind="stable")[:top]:
+        for place in [place for place in order if found[place].id not in judged][:top]:
             score = float(scores[place])
             strength: Strength = "possible" if score >= thresholds.possible else "weak"
             if include_weak or strength != "weak":
                 seen = Seen.of(found[place])
-                is_marked_down = score < found[place].vector @ vector - 1e-3
+                is_marked_down = score < looks[place] @ vector - 1e-3
                 strength = (
                     "strong" if seen.sighting_id in strong and not is_marked_down else strength
                 )
                 matches.append(Match(**vars(seen), score=round(score, 4), strength=strength))
     return matches
+
+
+def _allowing_for_grey(
+    site: Site, session: Session, query: Query, vector: Floats, scope: Scope, found: list[Sighting]
+) -> tuple[list[Sighting], Floats]:
+    """Add the monochrome sightings that colour kept out of reach, and rank all of them afresh."""
+    current = Sighting.id.in_(query.confirmed), Sighting.encoder_id == found[0].encoder_id
+    confirmed = session.scalars(select(Sighting).where(*current).limit(CANDIDATES)).all()
+    examples = [] if query.grey_vector is None else [query.grey_vector]
+    if not (examples := examples + grey_vectors(site, session, confirmed)):
+        return found, np.stack([sighting.vector for sighting in found])
+    grey, known = mean_vector(np.stack(examples)), {sighting.id for sighting in found}
+    near = site.store.index.nearest(session, grey, scope, len(found))
+    found = found + [each for each, _ in near if each.is_monochrome and each.id not in known]
+    lacks_colour = query.is_monochrome and all(sighting.is_monochrome for sighting in confirmed)
+    looks = compared_in_grey(site, session, found, vector, grey, lacks_colour=lacks_colour)
+    order = np.argsort(-looks @ vector, kind="stable")
+    return [found[place] for place in order], looks[order]
 
 
 def last_seen(site: Site, query: Query) -> LastSeen | None:
@@ -156,11 +214,13 @@ def cautions(query: Query, matches: Sequence[Match]) -> list[str]:
     return doubts
 
 
-def _strong_ids(best: list[Sighting], query: Floats, thresholds: Thresholds) -> set[int]:
+def _strong_ids(
+    found: list[Sighting], looks: Floats, query: Floats, thresholds: Thresholds
+) -> set[int]:
     """Only a fixed number count, so that asking for more results changes no strength."""
-    best = best[:CANDIDATES]
-    vectors = np.reshape([sighting.vector for sighting in best], (-1, len(query)))
-    marks = matching.are_strong(vectors, [s.link.person_id for s in best], query, thresholds)
+    order = np.argsort(-looks[:CANDIDATES] @ query, kind="stable")
+    best = [found[place] for place in order]
+    marks = matching.are_strong(looks[order], [s.link.person_id for s in best], query, thresholds)
     return {sighting.id for sighting in compress(best, marks)}
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session, joinedload
 
-from app.errors import UserError
+from app.errors import NotFound, UserError
 from app.services.site import Site
 from app.services.wording import clock_time
 from reid.colours import Colour
@@ -16,8 +16,6 @@ from storage.schema import Base, Camera, Link, Recording, Sighting
 from storage.scope import Scope
 
 LARGEST_ID = 2**63 - 1
-BEYOND_ANY_LENGTH_SECONDS = 3600
-"""No sighting is this long, which lets a filter on its end use the index on its start."""
 
 WITH_PLACE = select(Sighting).options(joinedload(Sighting.recording), joinedload(Sighting.link))
 
@@ -65,14 +63,14 @@ def fetch(session: Session, table: type[Row], id_: int, noun: str | None = None)
     """Find a row whose id a user gave."""
     row = session.get(table, id_) if 0 < id_ <= LARGEST_ID else None
     if row is None:
-        raise UserError(f"There is no {noun or table.__name__.lower()} {id_}.")
+        raise NotFound(f"There is no {noun or table.__name__.lower()} {id_}.")
     return row
 
 
 def in_order(session: Session, which: ColumnElement[bool]) -> list[Seen]:
     """List sightings by their true time, and last those without one."""
     order = Sighting.starts_at.nulls_last(), Sighting.recording_id, Sighting.start_seconds
-    return [*map(Seen.of, session.scalars(WITH_PLACE.where(which).order_by(*order)))]
+    return [*map(Seen.of, session.scalars(WITH_PLACE.where(which).order_by(*order, Sighting.id)))]
 
 
 def look_up(site: Site, ids: Collection[int]) -> list[Seen]:
@@ -114,14 +112,9 @@ def browse(
     start, ids = Sighting.starts_at, select(Sighting.id).where(*wanted).limit(skip + count)
     with site.store.database.read() as session:
         check_scope(session, scope)
-        timed = ids.where(start <= scope.before.timestamp() if scope.before else start.is_not(None))
-        if scope.after:
-            longest = BEYOND_ANY_LENGTH_SECONDS * (
-                session.scalar(select(func.max(Recording.time_scale))) or 1
-            )
-            after = scope.after.timestamp()
-            timed = timed.where(start >= after - longest, Sighting.ends_at >= after)
-        found = [*session.scalars(timed.order_by(start if scope.after else start.desc()))]
+        # Without the id, sightings that start at once could change places between pages.
+        order = (start, Sighting.id) if scope.after else (start.desc(), Sighting.id.desc())
+        found = [*session.scalars(ids.where(scope.during(session)).order_by(*order))]
         if len(found) < skip + count:
             found += session.scalars(ids.where(start.is_(None)).order_by(Sighting.id))
         page = found[skip : skip + count]

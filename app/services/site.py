@@ -43,7 +43,7 @@ class Site:
 
     @cached_property
     def encoder_file(self) -> ModelFile:
-        return ModelFile.find(self.settings.encoder.model)
+        return ModelFile.find(self.settings.encoder.model, self.settings.cache_dir)
 
     @cached_property
     def encoder_network(self) -> "Embedder":

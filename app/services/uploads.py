@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -46,8 +46,11 @@ def staged(site: Site, batch: str) -> list[tuple[str, Path]]:
     return [(label.read_bytes().decode(), label.with_suffix("")) for label in labels]
 
 
-def forget(site: Site, batch: str) -> None:
-    site.store.media.delete(f"{_FOLDER}/{batch}")
+def forget(files: Iterable[tuple[str, Path]]) -> None:
+    """Others of their batch may still be arriving."""
+    for _, file in files:
+        file.with_suffix(".name").unlink(missing_ok=True)
+        file.unlink(missing_ok=True)
 
 
 def forget_abandoned(site: Site) -> None:

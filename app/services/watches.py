@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -11,14 +12,14 @@ from sqlalchemy.orm import Session
 from app.errors import UserError
 from app.services import alerts, evidence, saved_searches
 from app.services.decisions import members_of
-from app.services.embedding import embed_files
 from app.services.pictures import as_jpeg, sized
 from app.services.search import Query
 from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.wording import checked_text
 from reid.crops import Pixels
-from reid.encoder import mean_vector
+from reid.errors import UnreadablePhoto
+from reid.photos import read_photo
 from storage import encoders
 from storage.columns import now
 from storage.schema import Event, Sensitivity, Sighting, Watch
@@ -85,12 +86,15 @@ def active(site: Site) -> Sequence[Watch]:
     with site.store.database.read() as session:
         encoder_id, watches = encoders.require(session, sha256).id, _active(session)
     for stale in [watch for watch in watches if watch.encoder_id != encoder_id]:
-        paths = list(map(site.store.media.path, stale.picture_keys))
-        _, vectors, _ = embed_files(site.encoder(), paths, lambda _: None)
+        crops = []
+        for key in stale.picture_keys:
+            with suppress(UnreadablePhoto):
+                crops.append(read_photo(site.store.media.path(key)))
+        vector = Query.of_photos(site, crops).vector if crops else None
         with site.store.database.write() as session:
             watch = session.get_one(Watch, stale.id)
-            if len(vectors):
-                watch.vector, watch.encoder_id = mean_vector(vectors), encoder_id
+            if vector is not None:
+                watch.vector, watch.encoder_id = vector, encoder_id
             else:
                 watch.ends_at = now()
                 watch.reason += "\nIt ended when the encoder changed, for want of a picture."

@@ -61,7 +61,7 @@ class LiveCamera:
         self._site, self._feed, self._turns = site, feed, turns
         self._keeper, self._stopping = Keeper(site, feed, watches), threading.Event()
         self._runs: queue.SimpleQueue[_Run | None] = queue.SimpleQueue()
-        self._previewed_at = -math.inf
+        self._previewed_at, self._dropped = -math.inf, 0
         self._threads = [
             threading.Thread(target=work, name=f"camera {feed.camera_id}", daemon=True)
             for work in (self._read, self._analyse, self._keeper.run)
@@ -157,24 +157,27 @@ class LiveCamera:
                     run.has_people = bool(step.in_view)
                     take.note_analysed(frame)
                     marks.append((frame.seconds, count, run.backlog.slots_offered))
-                    self._keeper.pace = self._pace(take, marks)
+                    self._keeper.pace = self._pace(run, marks)
                     self._preview(run, step)
                 if step.unfinished or step.ended:
                     run.sightings.report(step.unfinished, step.ended)
                     self._keeper.wake()
 
-    def _pace(self, take: Take, marks: deque[tuple[float, int, int]]) -> Pace:
+    def _pace(self, run: _Run, marks: deque[tuple[float, int, int]]) -> Pace:
         while len(marks) > 2 and marks[-1][0] - marks[0][0] > PACE_SECONDS:
             marks.popleft()
         seconds, analysed, offered = (
             new - old for new, old in zip(marks[-1], marks[0], strict=True)
         )
-        taken_at = take.origin + take.analysed_seconds
+        taken_at = run.take.origin + run.take.analysed_seconds
         # A frame or two that wait at one end of the span are no sign of overload.
         wanted = offered if offered > analysed + 3 else analysed
         per_second = 1 / seconds if seconds else 0
         delay = max(0, time.time() - taken_at)
-        return Pace(taken_at, analysed * per_second, wanted * per_second, delay)
+        dropped, queued = run.backlog.tally()
+        self._dropped += dropped
+        rates = analysed * per_second, wanted * per_second
+        return Pace(taken_at, *rates, delay, queued, self._dropped)
 
     def _preview(self, run: _Run, step: LiveStep) -> None:
         is_due = time.monotonic() - self._previewed_at > IDLE_PREVIEW_SECONDS

@@ -30,6 +30,8 @@ class Pace:
     analysed_rate: float
     wanted_rate: float
     delay_seconds: float
+    queued_frames: int
+    dropped_frames: int
 
 
 class Keeper:
@@ -80,7 +82,7 @@ class Keeper:
                 )
                 if time.monotonic() - tried_at >= wait:
                     tried_at = time.monotonic()
-                    self._commit(list(takes), over)
+                    self._commit(list(takes), over, bool(has_alert))
                     stored_at, attempts = tried_at, 0 if is_last else attempts
             if time.monotonic() - stored_at > MOST_UNSTORED_SECONDS:
                 for _, sightings in takes:
@@ -92,13 +94,16 @@ class Keeper:
             self._changes.append((moment, cause))
             log.info(f"{self._feed.camera.name} is {f'down: {cause}' if cause else 'live'}.")
 
-    def _commit(self, takes: list[tuple[Take, LiveSightings]], over: list[bool]) -> None:
+    def _commit(
+        self, takes: list[tuple[Take, LiveSightings]], over: list[bool], has_alert: bool
+    ) -> None:
         site, changes = self._site, self._changes.copy()
         parts: list[tuple[Take, list[Segment], Changes]] = []
         try:
             for take, sightings in takes:
                 parts.append((take, segment_rows(site, take), sightings.prepare()))
-            with site.store.database.write() as session:
+            # Alerts are followed by their ids, so those must commit in order.
+            with site.store.database.write(shared=not has_alert) as session:
                 ids = self._store(session, parts, over)
                 self._store_state(session, changes, self.recording_problem)
         except Exception as error:
@@ -144,6 +149,7 @@ class Keeper:
             feed.picture_at = datetime.fromtimestamp(pace.picture_at, UTC)
             feed.analysed_rate, feed.wanted_rate = pace.analysed_rate, pace.wanted_rate
             feed.delay_seconds = pace.delay_seconds
+            feed.queued_frames, feed.dropped_frames = pace.queued_frames, pace.dropped_frames
         for unix_time, cause in changes:
             moment = datetime.fromtimestamp(unix_time, UTC)
             if cause:

@@ -26,7 +26,8 @@ class Embedder(nn.Module):
         self.architecture, self.branch_widths = architecture, branch_widths
         self.stages = nn.ModuleList(stages)
         self.necks = nn.ModuleList(nn.BatchNorm1d(width) for width in branch_widths)
-        self.projection = nn.Linear(sum(branch_widths), architecture.dimensions, bias=False)
+        if not architecture.fusion:
+            self.projection = nn.Linear(sum(branch_widths), architecture.dimensions, bias=False)
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(IMAGENET_DEVIATION).view(1, 3, 1, 1))
 

@@ -15,7 +15,9 @@ CROPS_PER_SIGHTING = 6
 MOST_PHOTOS = 5000
 
 
-def thresholds(vectors: Floats, crops: list[LabelledCrop]) -> Thresholds:
+def thresholds(
+    vectors: Floats, crops: list[LabelledCrop], as_photos: Floats | None = None
+) -> Thresholds:
     """Compare as a search does: one crop with the mean of a few, which scores higher than pairs."""
     passes: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, crop in enumerate(crops):
@@ -27,7 +29,8 @@ def thresholds(vectors: Floats, crops: list[LabelledCrop]) -> Thresholds:
     photos = _spread(list(range(len(crops))), MOST_PHOTOS)
     people, cameras = np.array(list(passes)).T
     sought = np.array([crops[index].person for index in photos])
-    strangers = (vectors[photos] @ sightings.T)[sought[:, None] != people]
+    queries = vectors if as_photos is None else as_photos
+    strangers = (queries[photos] @ sightings.T)[sought[:, None] != people]
     strong = _reached_by(STRANGERS_ABOVE_STRONG, strangers)
     apart = (sightings @ sightings.T)[(people[:, None] != people) & (cameras[:, None] != cameras)]
     across = _reached_by(STRANGERS_LINKED_ACROSS_CAMERAS, apart) if apart.size else strong

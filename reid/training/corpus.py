@@ -13,11 +13,11 @@ from reid.crops import resize
 from reid.datasets import LabelledCrop, list_crops
 from reid.errors import ModelError
 from reid.photos import read_photo
-from reid.training.recipe import Recipe
+from reid.training.recipe import BaseRecipe
 
 
 class Corpus:
-    def __init__(self, recipe: Recipe, data_folder: Path, device: torch.device) -> None:
+    def __init__(self, recipe: BaseRecipe, data_folder: Path, device: torch.device) -> None:
         crops: list[LabelledCrop] = []
         indices_by_person: dict[tuple[Path, str], list[int]] = {}
         groups: list[bool] = []
@@ -34,12 +34,11 @@ class Corpus:
         self.held_out = held_out[:: recipe.held_out.every]
         if len({crop.person for crop in self.held_out}) < 2:
             raise ModelError("The held-out set needs at least two people.")
-        if len(indices_by_person) < recipe.schedule.people_per_batch:
-            raise ModelError("The training sets hold fewer people than one batch needs.")
         images = read_images(crops, recipe.architecture)
         digest = hashlib.sha256(repr([(crop.person, crop.camera) for crop in crops]).encode())
         digest.update(images.permute(0, 2, 3, 1).numpy().data)
         self.images, self.fingerprint = images.to(device), digest.hexdigest()
+        self.crops = crops
         self.camera_groups = torch.tensor(groups, device=device).long()
         self.people = [torch.tensor(indices) for indices in indices_by_person.values()]
         self._crop_counts = torch.tensor([float(len(indices)) for indices in self.people])

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from reid.training.recipe import Schedule
+from reid.training.recipe import Rates
 
 WARM_UP_SHARE = 0.05
 
 
-def make_optimiser(learnt: nn.Module, backbone: nn.Module, schedule: Schedule) -> Optimizer:
+def make_optimiser(learnt: nn.Module, backbone: nn.Module, schedule: Rates) -> Optimizer:
     in_backbone = set(backbone.parameters())
     members: dict[tuple[float, float], list[Tensor]] = {}
     for parameter in learnt.parameters():
@@ -28,7 +28,7 @@ def make_optimiser(learnt: nn.Module, backbone: nn.Module, schedule: Schedule) -
     return kind(groups, fused=True)
 
 
-def set_rate(optimiser: Optimizer, schedule: Schedule, done: float) -> None:
+def set_rate(optimiser: Optimizer, schedule: Rates, done: float) -> None:
     """Set the rate for when a share of a phase is done."""
     left = (1 - done) / (1 - WARM_UP_SHARE)
     if done < WARM_UP_SHARE:

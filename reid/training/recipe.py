@@ -42,10 +42,8 @@ class Teacher(Section):
     weight: PositiveFloat = 1
 
 
-class Schedule(Section):
+class Rates(Section):
     steps: PositiveInt
-    phase_one_share: float = Field(default=0, ge=0, lt=1)
-    """The share of the steps that come first, and use only the cross-consistency loss."""
     optimiser: Literal["adam", "adamw"] = "adamw"
     peak_rate: PositiveFloat
     backbone_rate_share: Share = 1
@@ -53,6 +51,11 @@ class Schedule(Section):
     decay: Literal["linear", "cosine"] = "linear"
     """Each phase warms up to the peak rate, and then falls to zero."""
     weight_decay: NonNegativeFloat
+
+
+class Schedule(Rates):
+    phase_one_share: float = Field(default=0, ge=0, lt=1)
+    """The share of the steps that come first, and use only the cross-consistency loss."""
     people_per_batch: int = Field(ge=2)
     crops_per_person: int = Field(ge=2)
     freeze_first_stage: bool = False
@@ -95,20 +98,28 @@ class Augmentation(Section):
     mix_style: Share = 0
 
 
-class Recipe(Section):
+class BaseRecipe(Section):
     seed: int
     architecture: Architecture
-    start_from: Path | None = None
-    """A model with the same backbone to go on from, found as a teacher is."""
-    teachers: list[Teacher] = []
     sets: list[TrainingSet] = Field(min_length=1)
     held_out: TrainingSet
     """People from a site that is not trained on. They set the match thresholds."""
     terms: str
     """Who may use the weights for what. It is stored with them."""
+    augmentation: Augmentation
+
+    @property
+    def models_needed(self) -> list[Path]:
+        """The files that must lie beside the output."""
+        return []
+
+
+class Recipe(BaseRecipe):
+    start_from: Path | None = None
+    """A model with the same backbone to go on from, found as a teacher is."""
+    teachers: list[Teacher] = []
     schedule: Schedule
     losses: Losses
-    augmentation: Augmentation
 
     @model_validator(mode="after")
     def _mix_style_needs_maps(self) -> Self:
@@ -118,20 +129,52 @@ class Recipe(Section):
 
     @property
     def models_needed(self) -> list[Path]:
-        """The files that must lie beside the output."""
         names = [self.start_from, *(teacher.model for teacher in self.teachers)]
         return [name for name in names if name and name.suffix]
+
+
+class DetectorSchedule(Rates):
+    scenes: PositiveInt
+    """How many pictures are made to train on, each of one crop at a random place and scale."""
+    batch: PositiveInt
+    anchors: Literal["clustered", "default"] = "clustered"
+
+
+class PartSchedule(Rates):
+    views: PositiveInt
+    """Each crop passes the convolutions this many times: once as it is, and then augmented."""
+    batch: int = Field(ge=2)
+    dropout: float = Field(ge=0, lt=1)
+    """The share of FC6's inputs that each step hides."""
+    borrowed_variation: NonNegativeFloat
+    """Add this much of how another crop differs from its own person's mean."""
+    loss_on: Literal["fc7", "both"]
+    """The paper classifies from FC7 alone, though it retrieves by FC6."""
+    cosine_scale: PositiveFloat
+    cosine_margin: NonNegativeFloat
+    label_smoothing: Share
+
+
+class FusionRecipe(BaseRecipe):
+    """A recipe whose architecture has a `fusion` table."""
+
+    validation_every: int = Field(ge=2)
+    """One training person in this many is set aside, to choose the weights of the parts."""
+    detector: DetectorSchedule
+    parts: PartSchedule
 
 
 def find_model(name: Path, output_folder: Path) -> ModelFile:
     return ModelFile.find(str(output_folder / name if name.suffix else name))
 
 
-def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
+def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe | FusionRecipe:
     """Each change is a line of TOML, such as `losses.triplet = false`."""
     try:
         values = reduce(_merged, map(tomllib.loads, changes), _values(path))
-        return Recipe.model_validate(values)
+        architecture = values.get("architecture")
+        is_fusion = isinstance(architecture, dict) and "fusion" in architecture
+        return (FusionRecipe if is_fusion else Recipe).model_validate(values)
     except (ValueError, RecursionError) as error:
         changed = " with these changes" if changes else ""
         cause = "it is based on itself." if isinstance(error, RecursionError) else error

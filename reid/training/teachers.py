@@ -10,6 +10,7 @@ from torch.nn import functional
 from reid.model_file import ModelFile
 from reid.training.projection import principal_directions
 from reid.training.recipe import Recipe, find_model
+from reid.training.sitting import save_whole
 
 BATCH = 64
 
@@ -45,7 +46,6 @@ def _vectors(teacher: ModelFile, images: Tensor, folder: Path) -> Tensor:
             model(functional.interpolate(batch.float(), size, mode="bilinear"))
             for batch in images.split(BATCH)
         ]
-        torch.save(torch.cat(vectors), saved.with_suffix(".partial"))
-        saved.with_suffix(".partial").replace(saved)
+        save_whole(torch.cat(vectors), saved)
     loaded: Tensor = torch.load(saved, map_location=images.device)
     return loaded

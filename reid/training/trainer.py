@@ -16,6 +16,7 @@ from reid.training.corpus import Corpus
 from reid.training.objective import Objective
 from reid.training.optimiser import make_optimiser, set_rate
 from reid.training.recipe import Recipe, find_model
+from reid.training.sitting import save_whole
 from reid.training.teachers import teacher_targets
 from reid.training.warm_start import fit_heads, inherit
 
@@ -37,6 +38,8 @@ class Trainer:
         self.recipe, self.checkpoint, self.step = recipe, checkpoint, 0
         self._device = torch.device(device)
         self.corpus = Corpus(recipe, data_folder, self._device)
+        if len(self.corpus.people) < recipe.schedule.people_per_batch:
+            raise ModelError("The training sets hold fewer people than one batch needs.")
         teachers = [find_model(t.model, checkpoint.parent).sha256 for t in recipe.teachers]
         self._identity = {
             "recipe": recipe.model_dump_json(exclude={"held_out", "terms"}, exclude_defaults=True),
@@ -92,9 +95,7 @@ class Trainer:
             "learnt": self._objective.state_dict(),
             "optimiser": self._optimiser.state_dict(),
         }
-        unfinished = self.checkpoint.with_suffix(".partial")
-        torch.save(state, unfinished)
-        unfinished.replace(self.checkpoint)
+        save_whole(state, self.checkpoint)
 
     def _saved_state(self) -> dict[str, Any] | None:
         if not self.checkpoint.exists():

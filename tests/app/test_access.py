@@ -113,7 +113,7 @@ def test_every_route_with_no_credentials_and_with_each_role(served):
                 status = ask(served, path, verb, role, **headers).status
                 is_due = role and list(Role).index(role) >= list(Role).index(least)
                 expected = 401 if not (role or is_socket) else 403
-                if is_due or path == "/login":
+                if is_due or path in ("/login", "/healthz"):
                     is_right = status < 500 and (status not in (401, 403) or path in SELF_REFUSING)
                 else:
                     is_right = status == expected
@@ -176,6 +176,7 @@ def test_viewing_is_audited_and_the_store_holds_no_secret(served):
     assert not [path for path in folder.rglob("*") if "cmd" in path.name]
 
 
+@pytest.mark.both_databases
 def test_the_last_admin_stays_and_a_new_password_ends_log_ins(site):
     with pytest.raises(UserError, match="one must be an admin"):
         accounts.add(site, "kim", PASSWORD, Role.viewer, "test")

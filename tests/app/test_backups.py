@@ -4,7 +4,7 @@ import sqlite3
 import threading
 
 import pytest
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.exc import DatabaseError
 
 from app.errors import UserError
@@ -24,14 +24,20 @@ from app.services import (
 from app.services.search import Query, search
 from app.services.site import Site
 from storage.errors import StoreError
-from storage.schema import Event
+from storage.schema import Crop, Event
 from storage.scope import Scope
-from tests.stores import add_live_recording, look, people
+from tests.stores import add_live_recording, look
+
+pytestmark = pytest.mark.both_databases
 
 
 def found(site, name):
     matches = search(site, Query(look(name)), Scope(), top=99, include_weak=False, actor="test")
     return sorted(match.sighting_id for match in matches)
+
+
+def on_sqlite_in(site, folder):
+    return Site(site.settings.model_copy(update={"data_dir": folder, "database_url": None}))
 
 
 def crops(site):
@@ -46,11 +52,13 @@ def site(site):
     return site
 
 
+@pytest.mark.sqlite_only
 def test_a_backup_taken_during_writes_is_whole(site, crosscam, tmp_path):
     def write():
         while not stopping.wait(0.05):
             add_live_recording(site, "gate", [("cy", 0)], seconds=10)
 
+    site.store.media.put("gate.mp4", b"video")  # Each recording is an import for a moment.
     stopping, writer = threading.Event(), threading.Thread(target=write)
     writer.start()
     try:
@@ -59,9 +67,10 @@ def test_a_backup_taken_during_writes_is_whole(site, crosscam, tmp_path):
         stopping.set()
         writer.join()
     crosscam("restore", tmp_path / "backup", CROSSCAM_DATA_DIR=tmp_path / "new")
-    new = Site(site.settings.model_copy(update={"data_dir": tmp_path / "new"}))
+    new = on_sqlite_in(site, tmp_path / "new")
     assert found(new, "ann") == [1, 3]
-    assert crops(new) == sorted(id_ for person in people(new) for id_ in person)
+    with new.store.database.read() as session:
+        assert crops(new) == sorted(session.scalars(select(Crop.sighting_id)))
     assert len(crops(new)) > 3
 
 
@@ -102,7 +111,7 @@ def test_an_incomplete_or_newer_backup_changes_nothing(site, tmp_path):
     with pytest.raises(StoreError, match="newer"):
         backups.restore(site, folder, "test", replace=True)
     with pytest.raises(StoreError, match="newer"):
-        evidence.best_crop(Site(site.settings.model_copy(update={"data_dir": folder})), 1)
+        evidence.best_crop(on_sqlite_in(site, folder), 1)
     assert (found(site, "ann"), (folder / "crosscam.db").read_bytes()) == ([1, 3], before)
 
 

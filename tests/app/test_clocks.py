@@ -17,6 +17,8 @@ from storage.scope import Scope
 from storage.timeline import unix_time
 from tests.stores import NOON, add_recording, look
 
+pytestmark = pytest.mark.both_databases
+
 PARIS = ZoneInfo("Europe/Paris")
 ZONES = st.sampled_from(["Europe/Paris", "America/St_Johns", "Australia/Lord_Howe", "UTC"])
 CHANGES = [datetime(2026, *day, tzinfo=UTC) for day in [(3, 29, 1), (10, 25, 1), (4, 4, 15)]]

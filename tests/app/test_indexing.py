@@ -10,13 +10,17 @@ import pytest
 from sqlalchemy import func, select
 
 from app.errors import UserError
-from app.services import cases, clocks, evidence, importing, uploads
+from app.services import cases, clocks, evidence, importing, saved_searches, uploads
 from app.services.cameras import recordings_of, rename
 from app.services.footage import coverage, recent_jobs
 from app.services.indexing import MAX_ATTEMPTS, see_through
+from app.services.search import Query, search
 from app.worker.loop import work_once
+from reid.colours import as_grey
 from storage import jobs
+from storage.errors import Unavailable
 from storage.schema import Crop, Event, Link, Person, Sighting
+from storage.scope import Scope
 from tests import media
 
 
@@ -88,6 +92,20 @@ def test_an_interrupted_job_is_finished_without_doubles(site, door, finish):
     assert (recent_jobs(site)[0].status, recent_jobs(site)[0].sighting_count) == ("indexed", 2)
 
 
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_an_import_outlasts_its_databases_absence(site, door, postgres_server, monkeypatch):
+    [job] = importing.enqueue(site, [door], "test")
+    try:
+        with pytest.raises(Unavailable, match="cannot be reached"):
+            see_through(site, job, lambda seconds: seconds > 6 and postgres_server.close())
+    finally:
+        postgres_server.start()
+    monkeypatch.setattr(jobs, "LEASE", timedelta(0))
+    assert see_through(site, job, lambda _: None).status == "indexed"
+    assert_holds_exactly(site, 2)
+
+
+@pytest.mark.both_databases
 def test_a_failure_partway_leaves_nothing_behind_but_the_upload_to_try_again(site, door):
     job = index(site, uploaded(site, door), stop_late(OSError("Input/output error")))
     assert (job.status, job.sighting_count) == ("refused", 0)
@@ -169,6 +187,18 @@ def test_a_moved_or_replaced_file_is_named_and_can_be_imported_again(site, door,
         evidence.sighting_clip(site, 1)
     assert index(site, door).status == "duplicate"
     assert list(evidence.sighting_clip(site, 1).frames(10))
+
+
+@pytest.mark.parametrize("grey_side", ["photo", "footage"])
+def test_someone_is_found_where_one_side_has_no_colour(site, door, tmp_path, grey_side):
+    frames = [*media.walk("pale", 1), *media.pause(3), *media.walk("dark", 1)]
+    frames = map(as_grey, frames) if grey_side == "footage" else frames
+    index(site, replace(door, file=media.write_video(tmp_path / "door.mp4", frames)))
+    photo = as_grey(media.person("dark")) if grey_side == "photo" else media.person("dark")
+    saved = saved_searches.from_photos(site, Query.of_photos(site, [photo]), "test")
+    query = saved_searches.reopen(site, saved).query
+    matches = search(site, query, Scope(), top=9, include_weak=True, actor="test")
+    assert [(m.sighting_id, m.strength == "strong") for m in matches] == [(2, True), (1, False)]
 
 
 def test_lookalikes_seen_at_once_are_two_people(site, door, tmp_path):

@@ -8,6 +8,8 @@ from reid.colours import Colour
 from storage.scope import Scope
 from tests.stores import NOON, add_recording, look, person_ids
 
+pytestmark = pytest.mark.both_databases
+
 
 def blend(**weights):
     vector = sum(weight * look(name) for name, weight in weights.items())

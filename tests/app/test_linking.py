@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
@@ -11,12 +11,15 @@ from app.errors import UserError
 from app.services import cameras, clocks, decisions, linking, saved_searches
 from app.services.search import Query
 from app.services.site import Site
+from app.settings import load_settings
 from storage.schema import Decision, Link, Person
 from tests.stores import add_recording, look, people, person_ids
 
+pytestmark = pytest.mark.both_databases
 
-def fresh(site, folder):
-    return Site(site.settings.model_copy(update={"data_dir": folder}))
+
+def fresh(folder):
+    return Site(load_settings().model_copy(update={"data_dir": folder}))
 
 
 @pytest.fixture
@@ -85,6 +88,7 @@ def test_someone_who_is_most_of_the_sightings_stays_one_person(site):
     assert people(site) == [list(range(1, 81)), *([number] for number in range(81, 96))]
 
 
+@pytest.mark.sqlite_only
 def test_a_mannequin_with_very_many_sightings_is_grouped_through_a_few(site, monkeypatch):
     sizes, real = [], linking.regroup
     monkeypatch.setattr(
@@ -101,7 +105,7 @@ def test_a_mannequin_with_very_many_sightings_is_grouped_through_a_few(site, mon
     assert max(sizes) < 400
 
 
-def test_the_order_of_imports_does_not_change_the_people(site, tmp_path):
+def test_the_order_of_imports_does_not_change_the_people(tmp_path):
     between = look("ann") + 0.9 * look("bo")
     files = {
         "door": [("ann", 0), ("bo", 50)],
@@ -110,7 +114,7 @@ def test_the_order_of_imports_does_not_change_the_people(site, tmp_path):
     }
     outcomes = set()
     for order in itertools.permutations(files):
-        own, names = fresh(site, tmp_path / "".join(order)), {}
+        own, names = fresh(tmp_path / "".join(order)), {}
         for camera in order:
             ids = add_recording(own, camera, files[camera])
             names |= {id_: f"{camera}{place}" for place, id_ in enumerate(ids)}
@@ -205,14 +209,12 @@ def test_a_first_confirmation_survives_relinking(four):
     assert decisions.confirmed_among(four, [1, 3]) == {3}
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15)
 @given(
     st.lists(st.tuples(st.sampled_from("cmrs"), st.integers(1, 6), st.integers(1, 6)), max_size=6)
 )
-def test_each_decision_holds_and_undoing_them_all_restores_the_people(
-    site, tmp_path_factory, steps
-):
-    site = fresh(site, tmp_path_factory.mktemp("store"))
+def test_each_decision_holds_and_undoing_them_all_restores_the_people(tmp_path_factory, steps):
+    site = fresh(tmp_path_factory.mktemp("store"))
     add_recording(site, "door", [("ann", 0), ("bo", 5), ("cy", 40)])
     add_recording(site, "yard", [("ann", 100), ("bo", 120), ("cy", 125)])
     before = people(site)

@@ -14,6 +14,8 @@ from storage.schema import Crop, Job, JobStatus, Person, Recording, Segment, Sig
 from storage.scope import Scope
 from tests.stores import NOON, add_live_recording, add_recording, look, person_ids
 
+pytestmark = pytest.mark.both_databases
+
 HOUR, DAY = 3600, 86400
 
 
@@ -57,7 +59,9 @@ def test_video_stays_a_day_and_sightings_a_month(door, monkeypatch):
     assert not list(door.store.media.root.glob("live/*"))
     assert not (door.settings.data_dir / "index.safetensors").exists()
     with door.store.database.read() as session:
-        assert len(door.store.index.catch_up(session)[0]) == 0
+        assert not door.store.index.nearest(session, look("ann"), Scope(), 9)
+        if door.store.database.is_sqlite:
+            assert len(door.store.index.catch_up(session)[0]) == 0
 
 
 def test_a_case_keeps_its_sighting_its_video_and_its_bystanders(door):

@@ -17,6 +17,8 @@ from storage.scope import Scope
 from tests.cameras import http_server
 from tests.stores import NOON, add_live_recording, add_recording, look
 
+pytestmark = pytest.mark.both_databases
+
 
 def hours_ago(hours):
     return (now() - NOON) / timedelta(hours=1) - hours

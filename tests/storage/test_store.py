@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -7,36 +8,39 @@ from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import create_engine, delete, select, text, update
+from sqlalchemy import create_engine, delete, func, select, text, update
 
+from app.services.recordings import place_in_time
 from storage import encoders, jobs, vector_index
 from storage.database import MIGRATIONS
 from storage.errors import StoreError
-from storage.schema import Base, Camera, Job, Link, Person, Recording, Sighting, StartSource
+from storage.schema import Base, Camera, Event, Job, Link, Person, Recording, Sighting, StartSource
 from storage.scope import Scope
 from storage.store import Store
+from storage.timeline import retime
 
 NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
 EAST = np.array([1, 0], np.float32)
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
-def store(tmp_path):
-    return new_store(tmp_path / "odd %20 name?")
+def store(tmp_path, database_url):
+    return new_store(tmp_path / "odd %20 name?", database_url)
 
 
-def new_store(folder):
-    store = Store(folder)
+def new_store(folder, url=None):
+    store = Store(folder, url)
     with store.database.write() as session:
         encoders.adopt(session, "first", "a" * 64)
     return store
 
 
-@pytest.fixture(scope="module")
-def three(tmp_path_factory):
-    store = new_store(tmp_path_factory.mktemp("three"))
+@pytest.fixture
+def three(store):
     for degrees, camera in enumerate("abc"):
         add_sighting(store, camera, NOON, 10 * degrees)
     return store
@@ -53,6 +57,8 @@ def add_sighting(store, camera, started_at, degrees):
             started_at=started_at,
             start_source=StartSource.operator,
         )
+        session.add(recording)
+        session.flush()
         sighting = Sighting(
             recording=recording,
             start_seconds=60,
@@ -63,6 +69,7 @@ def add_sighting(store, camera, started_at, degrees):
             link=Link(person_id=person.id, actor="test"),
         )
         session.add(sighting)
+        place_in_time(sighting, recording)
     return sighting
 
 
@@ -74,14 +81,16 @@ def nearest(store, limit=10, **scope):
 
 def test_migrations_build_exactly_the_schema(store):
     with store.database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        options = {"include_name": lambda name, *_: name != "search_vectors"}
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, Base.metadata) == []
 
 
-def test_a_store_from_a_newer_release_is_refused(store):
+def test_a_store_from_a_newer_release_is_refused(store, database_url):
     with store.database.write() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(StoreError, match="newer"):
-        Store(store.media.root.parent)
+        Store(store.media.root.parent, database_url)
 
 
 def test_a_file_that_is_no_database_is_left_alone(tmp_path):
@@ -175,9 +184,11 @@ def test_filters_use_true_times_and_spare_unknown_ones(store):
     assert nearest(store, after=NOON + timedelta(seconds=71)) == ["late", "unknown"]
     with store.database.write() as session:
         session.get(Camera, late.recording.camera_id).clock_offset_seconds = -3600
+        retime(session, session.get(Recording, late.recording_id))
     assert nearest(store, after=during, before=during) == ["noon", "late", "unknown"]
 
 
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     starts=st.lists(st.integers(-200, 200), min_size=3, max_size=3),
     offsets=st.lists(st.integers(-200, 200), min_size=3, max_size=3),
@@ -195,6 +206,7 @@ def test_a_time_filter_keeps_just_what_touches_it(three, starts, offsets, after,
         for number, (start, offset) in enumerate(zip(starts, offsets, strict=True), 1):
             recording = session.get(Recording, number)
             recording.started_at, recording.camera.clock_offset_seconds = at(start), offset
+            retime(session, recording)
             if (after is None or start + offset + 70 >= after) and (
                 before is None or start + offset + 60 <= before
             ):
@@ -229,3 +241,47 @@ def test_a_file_imported_in_place_is_found_but_never_deleted(store, tmp_path):
     key = store.media.key_in_place(original)
     store.media.delete(key)
     assert store.media.path(key).read_text() == "video"
+
+
+def test_writers_take_turns_though_they_share_only_the_database(store, tmp_path, database_url):
+    url = database_url or store.database.engine.url
+
+    def count_up(name):
+        own = Store(tmp_path / name, url)
+        for _ in range(20):
+            with own.database.write() as session:
+                encoders.current(session).deletions += 1
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(count_up, "abc"))
+    with store.database.read() as session:
+        assert encoders.current(session).deletions == 60
+
+
+def test_a_reader_keeps_its_snapshot(store):
+    with store.database.read() as session:
+        assert session.scalar(func.count(Sighting.id)) == 0
+        add_sighting(store, "door", NOON, 0)
+        assert session.scalar(func.count(Sighting.id)) == 0
+
+
+def test_files_are_kept_from_other_processes_without_holding_up_writers(store, database_url):
+    other = Store(store.media.root.parent, database_url)
+    with store.keeping_files():
+        add_sighting(other, "door", NOON, 0)
+        with pytest.raises(TimeoutError), other.keeping_files(0.05):
+            pass
+    with other.keeping_files(0.05):
+        assert nearest(other) == ["door"]
+
+
+def test_wide_numbers_and_odd_text_come_back_alike(store):
+    details = {"text": "nul \0", "number": 2**62}
+    with store.database.write() as session:
+        camera = Camera(id=2**40, name="a\0b\ud800 é😀", time_zone="UTC", plan_x=0.1 + 0.2)
+        session.add_all([camera, Event(actor="", action="", details=details)])
+    with store.database.read() as session:
+        found = session.scalar(select(Camera).filter_by(name=camera.name))
+        assert (found.id, found.name, found.plan_x) == (2**40, "a\ufffdb\ufffd é😀", 0.1 + 0.2)
+        assert session.get(Camera, 2**63 - 1) is None
+        assert session.scalar(select(Event.details)) == details

@@ -112,7 +112,11 @@ def test_detr_stands_in_until_yolo_is_supplied(models, crosscam, offline, tmp_pa
         assert "ok       yolo11n" in crosscam("doctor", **variables).stdout
 
 
-def test_with_no_detector_the_message_says_what_to_put_where(crosscam, offline, footage, tmp_path):
+def test_with_no_detector_the_message_says_what_to_put_where(
+    models, crosscam, offline, footage, tmp_path
+):
+    models.encoder()
+    (tmp_path / "openvino").symlink_to(models.options.cache_folder / "openvino")
     variables = offline | {"CROSSCAM_CACHE_DIR": tmp_path, "CROSSCAM_DETECTOR__MODEL": "yolo11n.pt"}
     done = crosscam("index", footage, status=1, **variables)
     assert f"save it as {tmp_path / 'detectors' / 'yolo11n.pt'}" in done.stderr

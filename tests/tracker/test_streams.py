@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import media
-from tracker.frames import Geometry, sample
+from tracker.frames import Geometry, sample, slot_of
 from tracker.live import backlog as backlog_module
 from tracker.live.address import BadAddress, parse
 from tracker.live.backlog import Backlog
@@ -103,14 +103,19 @@ def coded(tmp_path_factory):
 def test_slower_turns_give_fewer_frames_and_never_old_ones(coded, monkeypatch, turn_seconds, least):
     _, stream, pictures = coded
     backlog, delays = Backlog(Coding("h264", stream.codec_context.extradata), 5), []
-    decoder = backlog_module.decoder_for(backlog._coding)
+    decoder, dropped = backlog_module.decoder_for(backlog._coding), 0
     for number, picture in enumerate(pictures, 1):
         monkeypatch.setattr(backlog_module.time, "monotonic", lambda now=number / 10: now)
         backlog.put(picture)
         if number % round(10 * turn_seconds) == 0 and (due := backlog._next_due(decoder)):
             delays.append(number / 10 - due.pts / 90_000)
+            skipped, waiting = backlog.tally()
+            dropped += skipped
+            slots = {slot_of(each.seconds, 5) for each in pictures[:number]}
+            assert len(delays) + dropped + waiting == len(slots)
     assert len(delays) >= least
     assert max(delays) < 1
+    assert bool(dropped) == (turn_seconds > 0.2)
 
 
 def test_a_busy_camera_cannot_take_another_turn_before_those_who_wait():

@@ -1,5 +1,6 @@
 """A camera's address as people type it, as FFmpeg needs it, and as it may be shown."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -56,7 +57,7 @@ def parse(typed: str, user: str = "", password: str = "") -> Url | Path:
     if len(typed) > LONGEST_ADDRESS:
         raise BadAddress(f"An address has at most {LONGEST_ADDRESS:,} characters.")
     if not (found := _URL.fullmatch(typed)):
-        return Path(typed).expanduser().absolute()
+        return Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111
     if (scheme := found["scheme"].lower()) not in SCHEMES:
         raise BadAddress("An address starts with rtsp://, rtsps://, http:// or https://.")
     log_in, place = _split(found["rest"])

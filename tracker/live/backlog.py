@@ -32,6 +32,7 @@ class Backlog:
         self._is_closed = self._needs_key = False
         self._offered_slot = self._taken_slot = -1
         self._passed = self._keys_waiting = 0
+        self._untallied: set[int] = set()
         self.slots_offered = 0
         """How many frames there would have been, with time to analyse them all."""
 
@@ -42,8 +43,17 @@ class Backlog:
             self._drop_the_old()
             if (slot := slot_of(picture.seconds, self._rate)) > self._offered_slot:
                 self._offered_slot, self.slots_offered = slot, self.slots_offered + 1
+            if slot > self._taken_slot:  # B-frames bring slots out of order.
+                self._untallied.add(slot)
             if self._has_work():
                 self._changed.notify()
+
+    def tally(self) -> tuple[int, int]:
+        """After each frame, return how many were dropped just before it, and how many wait."""
+        with self._changed:
+            passed = {slot for slot in self._untallied if slot <= self._taken_slot}
+            self._untallied -= passed
+            return len(passed - {self._taken_slot}), len(self._untallied)
 
     def close(self) -> None:
         with self._changed:

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from storage.columns import INT64
+
 revision = "0001"
 down_revision = None
 
@@ -10,7 +12,7 @@ down_revision = None
 def upgrade() -> None:
     op.create_table(
         "cameras",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("time_zone", sa.String(), nullable=False),
         sa.Column("clock_offset_seconds", sa.Double(), nullable=False),
@@ -20,7 +22,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "encoders",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_encoders")),
@@ -28,7 +30,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "events",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("action", sa.String(), nullable=False),
@@ -38,14 +40,14 @@ def upgrade() -> None:
     )
     op.create_table(
         "people",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_people")),
         sqlite_autoincrement=True,
     )
     op.create_table(
         "recordings",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("camera_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("camera_id", INT64, nullable=False),
         sa.Column("file_name", sa.String(), nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
@@ -54,7 +56,7 @@ def upgrade() -> None:
         sa.Column("start_source", sa.String(20), nullable=False),
         sa.Column("detector", sa.String(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
-        sa.Column("frame_count", sa.Integer(), nullable=False),
+        sa.Column("frame_count", INT64, nullable=False),
         sa.Column("seek_table", sa.LargeBinary(), nullable=True),
         sa.Column("is_complete", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -67,7 +69,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_recordings_camera_id"), "recordings", ["camera_id"], unique=False)
     op.create_table(
         "jobs",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("file_name", sa.String(), nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
         sa.Column("camera_name", sa.String(), nullable=False),
@@ -77,14 +79,14 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("status", sa.String(20), nullable=False),
         sa.Column("message", sa.String(), nullable=False),
-        sa.Column("recording_id", sa.Integer(), nullable=True),
+        sa.Column("recording_id", INT64, nullable=True),
         sa.Column("footage_seconds", sa.Double(), nullable=False),
         sa.Column("done_seconds", sa.Double(), nullable=False),
         sa.Column("work_seconds", sa.Double(), nullable=False),
-        sa.Column("sighting_count", sa.Integer(), nullable=False),
+        sa.Column("sighting_count", INT64, nullable=False),
         sa.Column("claim", sa.String(), nullable=True),
         sa.Column("heartbeat_at", sa.DateTime(), nullable=True),
-        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("attempts", INT64, nullable=False),
         sa.ForeignKeyConstraint(
             ["recording_id"], ["recordings.id"], name=op.f("fk_jobs_recording_id")
         ),
@@ -95,11 +97,11 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_status"), "jobs", ["status"], unique=False)
     op.create_table(
         "sightings",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("recording_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("recording_id", INT64, nullable=False),
         sa.Column("start_seconds", sa.Double(), nullable=False),
         sa.Column("end_seconds", sa.Double(), nullable=False),
-        sa.Column("encoder_id", sa.Integer(), nullable=False),
+        sa.Column("encoder_id", INT64, nullable=False),
         sa.Column("vector", sa.LargeBinary(), nullable=False),
         sa.Column("boxes", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
@@ -114,8 +116,8 @@ def upgrade() -> None:
     op.create_index(op.f("ix_sightings_recording_id"), "sightings", ["recording_id"], unique=False)
     op.create_table(
         "crops",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("sighting_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("sighting_id", INT64, nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("quality", sa.Double(), nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
@@ -129,8 +131,8 @@ def upgrade() -> None:
     op.create_index(op.f("ix_crops_sighting_id"), "crops", ["sighting_id"], unique=False)
     op.create_table(
         "links",
-        sa.Column("sighting_id", sa.Integer(), nullable=False),
-        sa.Column("person_id", sa.Integer(), nullable=False),
+        sa.Column("sighting_id", INT64, nullable=False),
+        sa.Column("person_id", INT64, nullable=False),
         sa.Column("score", sa.Double(), nullable=True),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),

@@ -5,6 +5,8 @@ from datetime import UTC
 import sqlalchemy as sa
 from alembic import op
 
+from storage.columns import INT64
+
 revision = "0003"
 down_revision = "0002"
 
@@ -12,7 +14,7 @@ down_revision = "0002"
 def upgrade() -> None:
     op.create_table(
         "cases",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("notes", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
@@ -23,8 +25,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "corrections",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("camera_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("camera_id", INT64, nullable=False),
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -36,8 +38,8 @@ def upgrade() -> None:
     op.create_index(op.f("ix_corrections_camera_id"), "corrections", ["camera_id"])
     op.create_table(
         "exports",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("case_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("case_id", INT64, nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
         sa.Column("is_blurred", sa.Boolean(), nullable=False),
@@ -50,8 +52,8 @@ def upgrade() -> None:
     op.create_index(op.f("ix_exports_case_id"), "exports", ["case_id"])
     op.create_table(
         "travel_times",
-        sa.Column("first_id", sa.Integer(), nullable=False),
-        sa.Column("second_id", sa.Integer(), nullable=False),
+        sa.Column("first_id", INT64, nullable=False),
+        sa.Column("second_id", INT64, nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["first_id"], ["cameras.id"], name=op.f("fk_travel_times_first_id"), ondelete="CASCADE"
@@ -66,8 +68,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "case_entries",
-        sa.Column("case_id", sa.Integer(), nullable=False),
-        sa.Column("sighting_id", sa.Integer(), nullable=False),
+        sa.Column("case_id", INT64, nullable=False),
+        sa.Column("sighting_id", INT64, nullable=False),
         sa.Column("note", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -80,10 +82,10 @@ def upgrade() -> None:
     op.create_index(op.f("ix_case_entries_sighting_id"), "case_entries", ["sighting_id"])
     op.create_table(
         "subjects",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("sighting_id", sa.Integer(), nullable=True),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("sighting_id", INT64, nullable=True),
         sa.Column("vector", sa.LargeBinary(), nullable=True),
-        sa.Column("encoder_id", sa.Integer(), nullable=True),
+        sa.Column("encoder_id", INT64, nullable=True),
         sa.Column("is_monochrome", sa.Boolean(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -99,7 +101,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_subjects_sighting_id"), "subjects", ["sighting_id"])
     op.create_table(
         "decisions",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -110,9 +112,9 @@ def upgrade() -> None:
     )
     op.create_table(
         "verdicts",
-        sa.Column("decision_id", sa.Integer(), nullable=False),
-        sa.Column("subject_id", sa.Integer(), nullable=False),
-        sa.Column("sighting_id", sa.Integer(), nullable=False),
+        sa.Column("decision_id", INT64, nullable=False),
+        sa.Column("subject_id", INT64, nullable=False),
+        sa.Column("sighting_id", INT64, nullable=False),
         sa.Column("is_subject", sa.Boolean(), nullable=False),
         sa.Column("confirms", sa.Boolean(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -149,8 +151,8 @@ def upgrade() -> None:
     op.add_column("recordings", sa.Column("gaps", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("sightings", sa.Column("starts_at", sa.Double(), nullable=True))
     op.add_column("sightings", sa.Column("ends_at", sa.Double(), nullable=True))
-    op.add_column("sightings", sa.Column("upper_colours", sa.Integer(), nullable=True))
-    op.add_column("sightings", sa.Column("lower_colours", sa.Integer(), nullable=True))
+    op.add_column("sightings", sa.Column("upper_colours", INT64, nullable=True))
+    op.add_column("sightings", sa.Column("lower_colours", INT64, nullable=True))
     op.add_column(
         "sightings",
         sa.Column("is_monochrome", sa.Boolean(), nullable=False, server_default=sa.false()),

@@ -3,6 +3,9 @@
 import sqlalchemy as sa
 from alembic import op
 
+from storage.columns import INT64
+from storage.migrations import search_vectors
+
 revision = "0004"
 down_revision = "0003"
 
@@ -10,13 +13,13 @@ down_revision = "0003"
 def upgrade() -> None:
     op.create_table(
         "discards",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_discards")),
     )
     op.create_table(
         "feeds",
-        sa.Column("camera_id", sa.Integer(), nullable=False),
+        sa.Column("camera_id", INT64, nullable=False),
         sa.Column("address", sa.String(), nullable=False),
         sa.Column("masks", sa.JSON(), nullable=False),
         sa.Column("is_paused", sa.Boolean(), nullable=False),
@@ -35,8 +38,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "outages",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("camera_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("camera_id", INT64, nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=False),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
         sa.Column("cause", sa.String(), nullable=False),
@@ -49,12 +52,12 @@ def upgrade() -> None:
     op.create_index(op.f("ix_outages_ended_at"), "outages", ["ended_at"], unique=False)
     op.create_table(
         "watches",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("reason", sa.String(), nullable=False),
         sa.Column("sensitivity", sa.String(20), nullable=False),
         sa.Column("vector", sa.LargeBinary(), nullable=False),
-        sa.Column("encoder_id", sa.Integer(), nullable=False),
+        sa.Column("encoder_id", INT64, nullable=False),
         sa.Column("picture_keys", sa.JSON(), nullable=False),
         sa.Column("ends_at", sa.DateTime(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
@@ -68,12 +71,12 @@ def upgrade() -> None:
     op.create_index(op.f("ix_watches_ends_at"), "watches", ["ends_at"], unique=False)
     op.create_table(
         "segments",
-        sa.Column("recording_id", sa.Integer(), nullable=False),
+        sa.Column("recording_id", INT64, nullable=False),
         sa.Column("start_seconds", sa.Double(), nullable=False),
         sa.Column("end_seconds", sa.Double(), nullable=False),
         sa.Column("media_key", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=True),
-        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("size", INT64, nullable=False),
         sa.ForeignKeyConstraint(
             ["recording_id"], ["recordings.id"], name=op.f("fk_segments_recording_id")
         ),
@@ -81,9 +84,9 @@ def upgrade() -> None:
     )
     op.create_table(
         "alerts",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("watch_id", sa.Integer(), nullable=False),
-        sa.Column("sighting_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("watch_id", INT64, nullable=False),
+        sa.Column("sighting_id", INT64, nullable=False),
         sa.Column("score", sa.Double(), nullable=False),
         sa.Column("seen_at", sa.DateTime(), nullable=False),
         sa.Column("raised_at", sa.DateTime(), nullable=False),
@@ -109,18 +112,16 @@ def upgrade() -> None:
     op.create_index(op.f("ix_alerts_watch_id"), "alerts", ["watch_id"], unique=False)
     op.create_table(
         "deliveries",
-        sa.Column("alert_id", sa.Integer(), nullable=False),
+        sa.Column("alert_id", INT64, nullable=False),
         sa.Column("target", sa.String(), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("attempts", INT64, nullable=False),
         sa.Column("due_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(
             ["alert_id"], ["alerts.id"], name=op.f("fk_deliveries_alert_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("alert_id", "target", name=op.f("pk_deliveries")),
     )
-    op.add_column(
-        "encoders", sa.Column("deletions", sa.Integer(), server_default="0", nullable=False)
-    )
+    op.add_column("encoders", sa.Column("deletions", INT64, server_default="0", nullable=False))
     op.add_column("recordings", sa.Column("geometry", sa.JSON(none_as_null=True), nullable=True))
     op.add_column("recordings", sa.Column("holes", sa.JSON(none_as_null=True), nullable=True))
     op.add_column(
@@ -133,3 +134,5 @@ def upgrade() -> None:
     op.add_column(
         "sightings", sa.Column("is_open", sa.Boolean(), server_default=sa.false(), nullable=False)
     )
+    if op.get_bind().dialect.name == "postgresql":
+        search_vectors.create()

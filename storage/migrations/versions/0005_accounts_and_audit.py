@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from storage.columns import INT64
+
 revision = "0005"
 down_revision = "0004"
 
@@ -10,7 +12,7 @@ down_revision = "0004"
 def upgrade() -> None:
     op.create_table(
         "accounts",
-        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("password_hash", sa.String(), nullable=False),
         sa.Column("role", sa.String(), nullable=False),
@@ -20,8 +22,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "credentials",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("account_id", sa.Integer(), nullable=False),
+        sa.Column("id", INT64, nullable=False),
+        sa.Column("account_id", INT64, nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
         sa.Column("token_name", sa.String(), nullable=True),
         sa.Column("ends_at", sa.DateTime(), nullable=False),
@@ -42,3 +44,13 @@ def upgrade() -> None:
                 f"CREATE TRIGGER events_refuse_{change.lower()} BEFORE {change} ON events "
                 "BEGIN SELECT RAISE(ABORT, 'The audit log is append-only.'); END"
             )
+    else:
+        op.execute(
+            "CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+            "RAISE integrity_constraint_violation USING MESSAGE = 'The audit log is append-only.'; "
+            "END $$"
+        )
+        op.execute(
+            "CREATE TRIGGER events_refuse_change BEFORE UPDATE OR DELETE OR TRUNCATE ON events "
+            "EXECUTE FUNCTION refuse_change()"
+        )
