@@ -96,6 +96,7 @@ class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("crosscam"))
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("crosscam"))
     database_url: str | None = None
+    ray_address: str | None = None
     time_zone: ZoneInfo = Field(
         default_factory=lambda: ZoneInfo(tzlocal.get_localzone_name() or "UTC")
     )
