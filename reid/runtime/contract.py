@@ -21,6 +21,8 @@ class Options:
     device: Device = "auto"
     report: Callable[[str], None] = lambda _message: None
     """Told of each slow first-time step, in words for the user."""
+    cores: int | None = None
+    """How many a model may keep busy, if not all of the computer's."""
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,9 @@ class OpenVinoRunner:
         self._batch_sizes = network.cpu_batch_sizes
         self.batch_size = self._batch_sizes[0]
         self.parallel_calls: int = self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
+        if options.cores:
+            self.parallel_calls = min(self.parallel_calls, options.cores)
+            self._core.set_property("CPU", {"INFERENCE_NUM_THREADS": self.parallel_calls})
         self._compile = lru_cache(SHAPES_KEPT)(self._compile_anew)
         self._compiling = threading.Lock()
 
