@@ -3,7 +3,7 @@
 import uuid
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, or_, select, true
+from sqlalchemy import ColumnElement, and_, false, or_, select, true
 from sqlalchemy.orm import Session
 
 from storage.columns import now
@@ -26,12 +26,21 @@ def has_claimable(session: Session) -> bool:
     return session.scalar(select(Job.id).where(_is_claimable()).limit(1)) is not None
 
 
-def claim_next(session: Session, job_id: int | None = None) -> Job | None:
-    """Claim the oldest job that is free, or only the one named."""
-    free = select(Job).where(_is_claimable(), true() if job_id is None else Job.id == job_id)
+def claimable_ids(session: Session) -> list[int]:
+    return list(session.scalars(select(Job.id).where(_is_claimable()).order_by(Job.id)))
+
+
+def claim_next(session: Session, job_id: int | None = None, holder: str = "") -> Job | None:
+    """Claim the oldest job that is free, or only the one named.
+
+    A holder that is started again takes its own job back without waiting for the lease.
+    """
+    is_free = or_(_is_claimable(), Job.claim.startswith(holder) if holder else false())
+    free = select(Job).where(is_free, true() if job_id is None else Job.id == job_id)
     job = session.scalar(free.order_by(Job.id).limit(1).with_for_update(skip_locked=True))
     if job:
-        job.status, job.claim, job.heartbeat_at = JobStatus.running, uuid.uuid4().hex, now()
+        job.status, job.heartbeat_at = JobStatus.running, now()
+        job.claim = holder + uuid.uuid4().hex
         job.attempts += 1
     return job
 

@@ -1,7 +1,9 @@
 """`crosscam index` and `crosscam export-mot`."""
 
+from contextlib import ExitStack, closing
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,17 +47,24 @@ def index(
     """Find the people in recordings, and link them across cameras."""
     from app.services.importing import enqueue
     from app.services.indexing import see_through
+    from app.worker.cluster.remote import Dispatch
     from storage.schema import JobStatus
 
     site = open_site()
     files = _plan(paths, camera, start, site.settings.time_zone)
+    is_local = not site.settings.ray_address
     if not all(planned.problem for planned in files):
-        site.encoder()
-        site.detector()
+        if is_local:
+            site.encoder()
+            site.detector()
         catch_up_with_encoder(site)
     job_ids = enqueue(site, files, actor())
     any_refused, finished_seconds = False, 0.0
-    with progress_bar() as bar:
+    with ExitStack() as stack:
+        finish = partial(see_through, site)
+        if not is_local:
+            finish = partial(stack.enter_context(closing(Dispatch(job_ids))).see_through, site)
+        bar = stack.enter_context(progress_bar())
         task = bar.add_task("", total=sum(planned.seconds for planned in files))
 
         def advance(seconds: float) -> None:
@@ -64,7 +73,7 @@ def index(
         for number, (planned, job_id) in enumerate(zip(files, job_ids, strict=True), 1):
             bar.update(task, description=f"{number}/{len(files)} {planned.name}")
             try:
-                job = see_through(site, job_id, advance)
+                job = finish(job_id, advance)
             except KeyboardInterrupt:
                 say("Stopped. To index the files still waiting, run this again or start the app.")
                 raise

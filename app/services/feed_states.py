@@ -71,10 +71,15 @@ def states(site: Site) -> list[FeedState]:
         return [_state(feed, ongoing.get(feed.camera_id)) for feed in feeds]
 
 
-def free_feeds(session: Session, busy: Collection[int]) -> list[Feed]:
+def free_feeds(session: Session, busy: Collection[int], only: int | None = None) -> list[Feed]:
     """List the cameras that wait for a worker, less those that this one is still busy with."""
     free = select(Feed).where(~Feed.is_paused, ~is_running(), Feed.camera_id.not_in(busy))
-    return list(session.scalars(free))
+    return list(session.scalars(free if only is None else free.filter_by(camera_id=only)))
+
+
+def claims_renewed_within(session: Session, span: timedelta) -> list[str]:
+    claims = session.scalars(select(Feed.claim).where(Feed.heartbeat_at > now() - span))
+    return list(filter(None, claims))
 
 
 def claim(session: Session, feed: Feed) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,14 +15,12 @@ from app.services.reembedding import reembed
 from app.services.site import Site
 from app.services.wording import count_of
 from app.worker.live import Live
-from app.worker.threads import log
+from app.worker.threads import log, switch_threads_often
 from storage import jobs
 from storage.schema import IS_LIVE, Recording, Sighting
 
 IDLE_SECONDS = 0.5
 RETRY_SECONDS = 30
-SWITCH_SECONDS = 0.001
-"""A commit lets go of the interpreter at each statement, and then waits this long for it."""
 
 
 def work_once(site: Site, give_way: Callable[[], None] = lambda: None) -> bool:
@@ -39,7 +36,7 @@ def work_once(site: Site, give_way: Callable[[], None] = lambda: None) -> bool:
         has_job, is_busy = jobs.has_claimable(session), bool(jobs.unfinished(session))
     # A running job links its own sightings, in batches that do not depend on timing.
     link_pending(site, Sighting.recording.has(~IS_LIVE & (Recording.is_complete | (not is_busy))))
-    if not has_job:
+    if not has_job or site.settings.ray_address:
         return False
     # Without models, files should go on waiting rather than be refused.
     site.encoder()
@@ -56,11 +53,11 @@ def work_for_ever(site: Site) -> None:
     logging.basicConfig(format="%(asctime)s worker: %(message)s")
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.setswitchinterval(SWITCH_SECONDS)
+    switch_threads_often()
     with suppress(KeyboardInterrupt), Live(site) as live:
         while True:
             try:
-                if not work_once(site, live.give_way):
+                if not work_once(site, live.cameras.give_way):
                     time.sleep(IDLE_SECONDS)
             except (*EXPECTED, OSError, OperationalError) as error:  # The cameras must go on.
                 log.error(getattr(error, "orig", error))

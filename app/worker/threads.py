@@ -1,6 +1,10 @@
 """Work that goes on in the background, whatever fails."""
 
+import _thread
 import logging
+import os
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +15,7 @@ from sqlalchemy.exc import OperationalError
 from app.errors import EXPECTED
 
 REMINDER_SECONDS = 60
+SWITCH_SECONDS = 0.001
 
 log = logging.getLogger("app.worker")
 
@@ -48,3 +53,21 @@ def repeat(
     thread = threading.Thread(target=run, name=name, daemon=True)
     thread.start()
     return thread
+
+
+def switch_threads_often() -> None:
+    """A commit lets go of the interpreter at each statement, and then has to wait for it."""
+    sys.setswitchinterval(SWITCH_SECONDS)
+
+
+def stop_with_parent() -> None:
+    """Interrupt the main thread once standard input closes, as it does even after `kill -9`."""
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        _thread.interrupt_main(signal.SIGTERM)
+
+    # Ctrl-C reaches the whole process group, and a second signal would cut the clean-up short.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    threading.Thread(target=watch, daemon=True).start()
