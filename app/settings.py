@@ -1,6 +1,7 @@
 """Settings from `config.toml`, overridden by `CROSSCAM_*` environment variables."""
 
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -66,6 +67,21 @@ class AccessSettings(Section):
     log_in_hours: float = Field(default=12, gt=0, le=24 * 366)
 
 
+class S3Settings(Section):
+    endpoint: str | None = None
+    region: str = "us-east-1"
+    access_key: SecretStr = SecretStr("")
+    secret_key: SecretStr = SecretStr("")
+    use_aws_credentials: bool = False
+
+    @field_validator("endpoint")
+    @classmethod
+    def _check_endpoint(cls, endpoint: str | None) -> str | None:
+        if endpoint is not None and not re.fullmatch(r"https?://[^\s@?#]+", endpoint):
+            raise ValueError("an endpoint looks like https://host:port, and holds no password")
+        return endpoint
+
+
 class AlertSettings(Section):
     notify: list[SecretStr] = []
 
@@ -96,6 +112,7 @@ class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
     data_dir: Folder = Field(default_factory=lambda: platformdirs.user_data_path("crosscam"))
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("crosscam"))
     database_url: str | None = None
+    media_url: str | None = Field(default=None, min_length=1)
     ray_address: str | None = None
     time_zone: ZoneInfo = Field(
         default_factory=lambda: ZoneInfo(tzlocal.get_localzone_name() or "UTC")
@@ -108,6 +125,7 @@ class Settings(BaseSettings, env_prefix="CROSSCAM_", env_nested_delimiter="__"):
     access: AccessSettings = AccessSettings()
     retention: RetentionSettings = RetentionSettings()
     alerts: AlertSettings = AlertSettings()
+    s3: S3Settings = S3Settings()
     cameras: list[CameraSettings] = []
 
     @field_validator("cameras")
@@ -180,6 +198,8 @@ def _read(path: Path) -> dict[str, Any]:
     for key in ("data_dir", "cache_dir"):
         if isinstance(folder := values.get(key), str):
             values[key] = path.parent / Path(folder).expanduser()
+    if isinstance(url := values.get("media_url"), str) and url and "://" not in url:
+        values["media_url"] = str(path.parent / Path(url).expanduser())
     for section in (values.get("detector"), values.get("encoder")):
         if isinstance(section, dict) and isinstance(model := section.get("model"), str):
             file = path.parent / Path(model).expanduser()

@@ -11,7 +11,11 @@ class StoreError(Exception):
 
 
 class Unavailable(StoreError):
-    """The database's server is away or busy, so the same work may succeed later."""
+    """A server is away or busy, so the same work may succeed later."""
+
+
+class MediaUnavailable(Unavailable):
+    """The shared media cannot be used, so nothing is known of any file in it."""
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -411,6 +411,16 @@ class Discard(Base):
     media_key: Mapped[str]
 
 
+class MediaHome(Base):
+    """One row if the site's media is shared, and none if it lies in the data folder."""
+
+    __tablename__ = "media_home"
+
+    mark: Mapped[str] = mapped_column(primary_key=True)
+    """Names a file there, since machines may mount one share at different paths."""
+    place: Mapped[str]
+
+
 class Case(Base):
     __tablename__ = "cases"
     __table_args__ = NEVER_REUSE_IDS

@@ -6,15 +6,17 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import URL
 
-from storage import postgres
+from storage import media_home, postgres
 from storage.database import Database
 from storage.errors import StoreError
 from storage.graph_index import GraphIndex
 from storage.media import MediaStore
+from storage.shared_media import S3Access, SharedMedia
 from storage.vector_index import VectorIndex
 
 DATABASE_FILE = "crosscam.db"
-_OWN_NAMES = DATABASE_FILE, "index.safetensors", "migration.lock", "deleting.lock"
+SPOOL = "spool"
+_OWN_NAMES = DATABASE_FILE, SPOOL, "index.safetensors", "migration.lock", "deleting.lock"
 
 
 class Store:
@@ -31,6 +33,16 @@ class Store:
         self.index = (
             VectorIndex(folder / "index.safetensors") if self.database.is_sqlite else GraphIndex()
         )
+
+    def find_media(self, url: str | None, access: S3Access) -> None:
+        """Use the media that the settings name, if it is the site's."""
+        self.media = self.media_at(media_home.find(self.database, url, access))
+
+    def media_at(self, shared: SharedMedia | None) -> MediaStore:
+        if shared is None:
+            return MediaStore(self._folder / "media")
+        (spool := self._folder / SPOOL).mkdir(mode=0o700, exist_ok=True)
+        return MediaStore(spool, shared)
 
     def keeping_files(self, seconds: float | None = None) -> AbstractContextManager[object]:
         """While this is held, no other process deletes files that rows have pointed at.

@@ -1,14 +1,15 @@
 """Video files as DVRs, phones and editors write them, read as timed, upright frames."""
 
+import io
 import re
 from bisect import bisect_right
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import IO, Protocol, TypeAlias
 
 import av
 import numpy as np
@@ -30,6 +31,8 @@ KEYFRAME = np.dtype([("packet", "<u8"), ("seconds", "<f8")])
 
 Packet: TypeAlias = "av.Packet[av.VideoStream]"
 Packets = Iterator[Packet]
+Source = Path | Callable[[], IO[bytes]]
+"""A path, or what opens a file that can seek."""
 
 
 class UnreadableVideo(Exception):
@@ -63,8 +66,8 @@ class Video(Protocol):
 class VideoFile:
     """Opening checks that one picture decodes. Frames are shown at the size of that picture."""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Source) -> None:
+        self._file, self._bytes = file, 0
         self.frame_count = 0
         self.seconds_read = 0.0
         self.damaged_at: float | None = None
@@ -86,7 +89,7 @@ class VideoFile:
             packets = container.demux(stream)
             head = [] if self._stated_seconds else list(islice(_readable(packets), PACKETS_SAMPLED))
             bytes_each = max(1, sum(packet.size for packet in head)) / max(1, len(head))
-            estimate = file.stat().st_size / bytes_each * self.frame_seconds
+            estimate = self._bytes / bytes_each * self.frame_seconds
             self.expected_seconds = self._stated_seconds or estimate
             """The length that the file states, or else an estimate from its size."""
             first = next(self._pictures(stream, chain(head, packets)), None)
@@ -196,19 +199,7 @@ class VideoFile:
 
     @contextmanager
     def opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        try:
-            container = av.open(
-                _source(self._file),
-                "r",
-                container_options={"format_whitelist": FORMATS},
-                metadata_errors="replace",
-            )
-        except PermissionError as error:
-            raise UnreadableVideo("permission to read it is denied") from error
-        except av.FFmpegError as error:
-            cause = "it is not a video in a supported format, or its header is missing"
-            raise UnreadableVideo(cause) from error
-        with container:
+        with _input(self._file) as (source, self._bytes), _container(source) as container:
             cover_art = av.stream.Disposition.attached_pic
             streams = [s for s in container.streams.video if not s.disposition & cover_art]
             if not streams:
@@ -260,12 +251,39 @@ class VideoFile:
             self.damaged_at = self.seconds_read
 
 
-def _source(file: Path) -> str:
-    if not file.is_file():
-        raise UnreadableVideo("there is no such file")
-    if not file.stat().st_size:
-        raise UnreadableVideo("the file is empty")
-    return f"file:{file.absolute()}"  # Without the prefix, a colon would name a protocol.
+@contextmanager
+def _input(file: Source) -> Iterator[tuple[str | IO[bytes], int]]:
+    """Give what FFmpeg reads, and its size."""
+    with ExitStack() as stack:
+        source: str | IO[bytes]
+        try:
+            if isinstance(file, Path):
+                if not file.is_file():
+                    raise FileNotFoundError(file)
+                # Without the prefix, a colon would name a protocol.
+                source, size = f"file:{file.absolute()}", file.stat().st_size
+            else:
+                source = stack.enter_context(file())
+                size = source.seek(0, io.SEEK_END)
+                source.seek(0)
+        except FileNotFoundError as error:
+            raise UnreadableVideo("there is no such file") from error
+        except PermissionError as error:
+            raise UnreadableVideo("permission to read it is denied") from error
+        if not size:
+            raise UnreadableVideo("the file is empty")
+        yield source, size
+
+
+def _container(source: str | IO[bytes]) -> InputContainer:
+    options = {"format_whitelist": FORMATS}
+    try:
+        return av.open(source, "r", container_options=options, metadata_errors="replace")
+    except PermissionError as error:
+        raise UnreadableVideo("permission to read it is denied") from error
+    except av.FFmpegError as error:
+        cause = "it is not a video in a supported format, or its header is missing"
+        raise UnreadableVideo(cause) from error
 
 
 def _readable(packets: Packets) -> Packets:

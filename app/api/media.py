@@ -1,7 +1,9 @@
 """Crops, clips and exports over HTTP."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
+from pathlib import Path
 
 from starlette.background import BackgroundTask
 from starlette.requests import Request
@@ -13,7 +15,11 @@ from app.api.guard import actor_of
 from app.errors import UserError
 from app.services import audit, evidence, exporting, watches
 from app.services.site import Site
+from storage.errors import MediaUnavailable
+from storage.media import MediaStore
 from tracker.clips import Clip, stream_clip
+
+PART_BYTES = 2**20
 
 
 def media_routes(site: Site) -> list[Route]:
@@ -30,8 +36,8 @@ def media_routes(site: Site) -> list[Route]:
         return _streamed(evidence.footage_clip(site, recording_id, seconds))
 
     def export(export_id: int) -> Response:
-        name = f"crosscam-export-{export_id}.zip"
-        return FileResponse(exporting.export_path(site, export_id), filename=name)
+        key = exporting.export_key(site, export_id)
+        return _download(site.store.media, key, f"crosscam-export-{export_id}.zip")
 
     return [
         _route(site, CROP_PATH, crop),
@@ -50,11 +56,25 @@ def _route(site: Site, path: str, answer: Callable[..., Response], action: str =
                 audit.record(site, actor_of(request), action, **request.path_params)
         except UserError as error:
             response = PlainTextResponse(str(error), 404)
+        except MediaUnavailable as error:
+            response = PlainTextResponse(str(error), 503)
         # Another store on the same port has other pictures under the same ids.
         response.headers["Cache-Control"] = "no-store"
         return response
 
     return Route(path.replace("_id}", "_id:int}").replace("seconds}", "seconds:float}"), respond)
+
+
+def _download(media: MediaStore, key: str, name: str) -> Response:
+    if isinstance(source := media.source(key), Path):
+        return FileResponse(source, filename=name)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{name}"',
+        "Content-Length": str(media.size(key)),
+    }
+    file = source()
+    parts = iter(partial(file.read, PART_BYTES), b"")
+    return StreamingResponse(parts, 200, headers, "application/zip", BackgroundTask(file.close))
 
 
 def _streamed(clip: Clip) -> Response:

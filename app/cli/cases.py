@@ -1,6 +1,5 @@
 """`crosscam export-case` and `crosscam verify`."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +18,7 @@ def export_case(
 ) -> None:
     """Write a case's report, clips and hashes to one zip."""
     from app.services import cases, exporting
-    from storage.media import MediaStore
+    from storage.files import whole_file
 
     site = open_site()
     if (case_id := cases.case_ids(site).get(name)) is None:
@@ -33,8 +32,8 @@ def export_case(
             bar.update(task, completed=done, total=total)
 
         export = exporting.export_case(site, case_id, blur=blur, actor=actor(), on_progress=advance)
-    with MediaStore(file.parent).writing(file.name) as path:
-        shutil.copyfile(exporting.export_path(site, export.id), path)
+    with whole_file(file) as path:
+        site.store.media.copy_to(export.media_key, path)
     results.print(f"{export.sha256}  {file}", soft_wrap=True)
 
 

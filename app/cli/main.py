@@ -10,6 +10,7 @@ from app.cli import (
     cases,
     database,
     footage,
+    media,
     models,
     search,
     store,
@@ -49,7 +50,14 @@ for command in (
     system.doctor,
 ):
     cli.command()(command)
-for group in (cameras.camera, watches.watch, accounts.user, accounts.token, database.db):
+for group in (
+    cameras.camera,
+    watches.watch,
+    accounts.user,
+    accounts.token,
+    database.db,
+    media.media,
+):
     cli.add_typer(group)
 
 

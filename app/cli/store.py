@@ -9,7 +9,7 @@ import typer
 from app.cli.terminal import actor, open_site, print_json, progress_bar, results, say
 
 if TYPE_CHECKING:
-    from app.services.backups import Copied
+    from app.services.media_copies import Copied
 
 
 def backup(folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
@@ -42,7 +42,7 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Delete a person's sightings, watches and searches, and say what still shows them."""
-    from app.services import erasing
+    from app.services import deleting, erasing
 
     site = open_site()
     planned = erasing.plan(site, person_id)
@@ -50,7 +50,8 @@ def erase(
         say(f"This erases {planned.describe()}")
         typer.confirm("It cannot be undone. Go on?", abort=True, err=True)
     erasing.erase(site, planned, actor())
-    results.print("\n".join([f"Erased {planned.describe()}", *planned.kept]), soft_wrap=True)
+    lines = f"Erased {planned.describe()}", *deleting.waiting_files(site), *planned.kept
+    results.print("\n".join(lines), soft_wrap=True)
 
 
 def audit(

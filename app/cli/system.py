@@ -38,7 +38,7 @@ def worker() -> None:
 
 
 def doctor() -> None:
-    """Check the device, the models, the database and the disk."""
+    """Check the device, the models, the database, the media and the disk."""
     from app.services.doctor import examine
 
     findings = list(examine(open_site()))

@@ -9,6 +9,7 @@ from app.pages.accounts import show_accounts
 from app.pages.widgets import actor, changing, notice, showing_errors, text
 from app.roles import Role
 from app.services import audit, erasing
+from app.services.deleting import waiting_files
 from app.services.site import Site
 from app.services.wording import full_time
 
@@ -75,5 +76,6 @@ def _offer_erasing(site: Site) -> None:
         ):
             with changing():
                 erasing.erase(site, shown, actor(Role.admin))
-                st.session_state["erased"] = "\n".join([f"Erased {shown.describe()}", *shown.kept])
+                lines = f"Erased {shown.describe()}", *waiting_files(site), *shown.kept
+                st.session_state["erased"] = "\n".join(lines)
                 st.session_state["erasures"] += 1

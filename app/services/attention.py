@@ -3,8 +3,10 @@
 from app.services import feed_states, notifying, retention
 from app.services.site import Site
 from app.services.wording import count_of
+from storage.errors import MediaUnavailable
 
 NAMES_LISTED = 4
+CHECK_SECONDS = 5
 
 
 def warnings(site: Site) -> list[str]:
@@ -15,13 +17,28 @@ def warnings(site: Site) -> list[str]:
         found.append("The disk is full, so live video is not being recorded.")
     elif unrecorded := [f.name for f in feeds if f.state == "live" and f.recording_problem]:
         found.append(f"Not being recorded: {_names(unrecorded)}.")
-    elif feeds and retention.free_bytes(site) < 1.2 * retention.headroom_bytes(site):
-        found.append("The disk is nearly full, so the oldest live data is deleted early.")
+    try:
+        if _is_nearly_full(site) and feeds and not found:
+            found.append("The disk is nearly full, so the oldest live data is deleted early.")
+    except MediaUnavailable as error:
+        found.append(f"{error} Cameras record to their own machines meanwhile.")
     if down := [feed.name for feed in feeds if feed.state == "down"]:
         found.append(f"Down: {_names(down)}.")
     if overdue := notifying.overdue_count(site):
         found.append(f"Not delivered yet, and being tried again: {count_of(overdue, 'alert')}.")
     return found
+
+
+def _is_nearly_full(site: Site) -> bool:
+    """Alerts come with these warnings, so shared media's last answer has to do."""
+    shared = site.store.media.shared
+
+    def look() -> bool:
+        if shared:
+            shared.check()
+        return retention.media_free_bytes(site) < 1.2 * retention.headroom_bytes(site)
+
+    return bool(site.errands.run("check media", look, every=CHECK_SECONDS)) if shared else look()
 
 
 def _names(names: list[str]) -> str:

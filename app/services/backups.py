@@ -1,39 +1,32 @@
 """Copying a store while it is in use, and putting a copy back."""
 
-import shutil
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from sqlalchemy import delete, exists, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
-from app.services import accounts, audit, floor_plan, outages
+from app.services import accounts, audit, outages
 from app.services.deleting import empty_discards
+from app.services.media_copies import Copied, Progress, copy_media, media_keys, open_segment_keys
 from app.services.site import Site
 from app.services.wording import count_of
-from storage import copying
+from storage import copying, media_home
 from storage.columns import now
 from storage.errors import StoreError, Unavailable
 from storage.media import MediaStore
 from storage.schema import (
-    IS_LIVE,
     Account,
     Camera,
     Credential,
-    Crop,
     Discard,
     Encoder,
     Event,
-    Export,
     Feed,
     Job,
-    Recording,
-    Segment,
     Watch,
 )
 from storage.store import DATABASE_FILE, Store, sqlite_url
@@ -41,18 +34,6 @@ from storage.store import DATABASE_FILE, Store, sqlite_url
 UNFINISHED = "unfinished.db"
 ID_MARGIN = 10_000
 """Running processes may take a few more ids before the restored rows replace theirs."""
-
-Progress = Callable[[list[str]], Iterable[str]]
-
-
-@dataclass
-class Copied:
-    files: int
-    missing: list[str]
-    in_place: int
-    """Files that were imported where they lie, and so are not the store's to copy."""
-    erased_since: int = 0
-    """How many people were erased after the backup, and may now be back."""
 
 
 def back_up(site: Site, folder: Path, actor: str, progress: Progress = iter) -> Copied:
@@ -65,7 +46,9 @@ def back_up(site: Site, folder: Path, actor: str, progress: Progress = iter) -> 
     with site.store.keeping_files():
         _save_database(site.store, folder / UNFINISHED)
         with closing(Store(folder, sqlite_url(folder / UNFINISHED))) as copy:
-            copied = _copy_media(copy, site.store.media, copy.media, progress)
+            copied = copy_media(copy.database, site.store.media, copy.media, progress)
+            with copy.database.write() as session:
+                media_home.settle(session, None)
     (folder / UNFINISHED).replace(folder / DATABASE_FILE)
     return copied
 
@@ -95,10 +78,11 @@ def restore(
             source = MediaStore(folder / "media")
             if is_used:
                 _refuse_if_incomplete(incoming, source)
-            copied = _copy_media(incoming, source, store.media, progress)
+            copied = copy_media(incoming.database, source, store.media, progress)
             with store.database.read() as old, incoming.database.write() as new:
                 copied.erased_since = _carry_over_log(old, new)
                 _carry_over(old, new)
+                media_home.settle(new, store.media.shared)
                 new.add(
                     Event(actor=actor, action="restore", details={"from": str(folder.absolute())})
                 )
@@ -148,35 +132,14 @@ def _copy_database(source: Path, target: Path, *, is_at_rest: bool = False) -> N
         raise UserError(f"{source} cannot be copied to {target}: {error}.") from error
 
 
-def _media_keys(session: Session) -> set[str]:
-    imported = select(Recording.media_key).where(~IS_LIVE)
-    waiting = select(Job.media_key).where(Job.recording_id.is_(None), Job.status != "duplicate")
-    stored = (select(table.media_key) for table in (Crop, Segment, Export))
-    keys = {key for query in (imported, waiting, *stored) for key in session.scalars(query)}
-    return keys.union(*session.scalars(select(Watch.picture_keys)))
-
-
 def _refuse_if_incomplete(rows: Store, media: MediaStore) -> None:
     with rows.database.read() as session:
-        keys = filter(MediaStore.owns, _media_keys(session))
+        keys = filter(MediaStore.owns, media_keys(session) - open_segment_keys(session))
     if missing := [key for key in keys if media.stamp(key) is None]:
         raise UserError(
             f"The backup lacks {count_of(len(missing), 'file')}, such as {min(missing)}, so it "
             "replaces nothing. It can still be restored into an empty data folder."
         )
-
-
-def _copy_media(rows: Store, source: MediaStore, target: MediaStore, progress: Progress) -> Copied:
-    with rows.database.read() as session:
-        keys = _media_keys(session)
-    own, missing = sorted(filter(MediaStore.owns, keys)), []
-    for key in progress(own + [floor_plan.KEY] * source.path(floor_plan.KEY).exists()):
-        try:
-            with target.writing(key) as path:
-                shutil.copyfile(source.path(key), path)
-        except FileNotFoundError:
-            missing.append(key)
-    return Copied(len(own) - len(missing), missing, len(keys) - len(own))
 
 
 def _carry_over_log(old: Session, new: Session) -> int:
@@ -206,6 +169,6 @@ def _carry_over(old: Session, new: Session) -> None:
         if rows := [row._asdict() for row in old.execute(select(table.__table__))]:
             new.execute(insert(table), rows)
     new.execute(delete(Discard))
-    unused = _media_keys(old).union(old.scalars(select(Discard.media_key)))
-    kept = {str(part) for key in _media_keys(new) for part in (key, *PurePosixPath(key).parents)}
+    unused = media_keys(old).union(old.scalars(select(Discard.media_key)))
+    kept = {str(part) for key in media_keys(new) for part in (key, *PurePosixPath(key).parents)}
     new.add_all(Discard(media_key=key) for key in unused - kept)

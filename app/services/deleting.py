@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from app.services.site import Site
+from app.services.wording import count_of
+from storage.errors import MediaUnavailable
 from storage.schema import Crop, Discard, Encoder, Link, Person, Sighting, Subject, Verdict
 
 BATCH = 500
@@ -34,10 +36,25 @@ def empty_discards(site: Site) -> None:
         with site.store.database.read() as session:
             discards = session.execute(select(Discard.id, Discard.media_key)).all()
         for first in range(0, len(discards), BATCH):
-            done = []
+            done, is_away = [], False
             for id_, key in discards[first : first + BATCH]:
-                with suppress(OSError):
+                try:
                     site.store.media.delete(key)
                     done.append(id_)
+                except OSError:
+                    pass
+                except MediaUnavailable:
+                    is_away = True
+                    break
             with site.store.database.write() as session:
                 session.execute(delete(Discard).where(Discard.id.in_(done)))
+            if is_away:
+                return
+
+
+def waiting_files(site: Site) -> list[str]:
+    """Say, in a sentence if need be, that files whose rows are gone are still there."""
+    with site.store.database.read() as session:
+        count = session.scalar(select(func.count(Discard.id))) or 0
+    text = f"Still to delete, which a worker does as soon as it can: {count_of(count, 'file')}."
+    return [text] * bool(count)

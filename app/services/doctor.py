@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from app.errors import EXPECTED
 from app.services.footage import coverage, sighting_count
+from app.services.shipping import spooled_files
 from app.services.site import Site
 from app.services.wording import count_of, duration
 from app.settings import config_file
@@ -34,6 +36,7 @@ def examine(site: Site) -> Iterator[Finding]:
         "detector": _detector,
         "encoder": _encoder,
         "database": _database,
+        "media": _media,
         "disk": _disk,
     }
     for subject, check in checks.items():
@@ -80,6 +83,21 @@ def _database(site: Site) -> tuple[State, str]:
         f"{count_of(len(held.cameras), 'camera')}, {duration(held.indexed_seconds)} of footage, "
         f"{sightings}, {count_of(held.waiting_files, 'file')} waiting"
     )
+
+
+def _media(site: Site) -> tuple[State, str]:
+    media, key = site.store.media, f"doctor-{uuid.uuid4().hex}.txt"
+    media.put(key, key.encode())
+    try:
+        is_same = media.read(key) == key.encode()
+    finally:
+        media.delete(key)
+    if not is_same:
+        return "problem", f"{media.place} does not give back what was written to it"
+    text = f"{media.place}; writing, reading and deleting work"
+    if waiting := len(spooled_files(site)):
+        text += f"; {count_of(waiting, 'file')} still to send from {media.root}"
+    return "ok", text
 
 
 def _disk(site: Site) -> tuple[State, str]:

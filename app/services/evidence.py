@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
+from pathlib import PurePosixPath
 
 import numpy as np
 from sqlalchemy import select
@@ -29,8 +30,8 @@ def best_crop(site: Site, sighting_id: int) -> bytes:
         with site.store.database.read() as session:
             crops = fetch(session, Sighting, sighting_id).crops
         with suppress(IndexError, FileNotFoundError):
-            return site.store.media.path(crops[0].media_key).read_bytes()
-    raise UserError(f"The picture of sighting {sighting_id} is missing from the data folder.")
+            return site.store.media.read(crops[0].media_key)
+    raise UserError(f"The picture of sighting {sighting_id} is missing from the media.")
 
 
 def best_view(site: Site, sighting_id: int) -> Pixels:
@@ -95,18 +96,20 @@ def reading(name: str) -> Iterator[None]:
 
 
 def clip_of(site: Site, session: Session, recording: Recording, span: tuple[float, float]) -> Clip:
+    media = site.store.media
     if recording.is_live:
         segments = segments_during(session, recording, span)
         if not (segments and recording.geometry):
             raise UserError("This video was not recorded, or retention has deleted it.")
         height, width, turns = recording.geometry
-        files = [(each.start_seconds, site.store.media.path(each.media_key)) for each in segments]
-        return Clip(SegmentedVideo(files, Geometry((height, width), turns)), None, span)
-    source = site.store.media.path(recording.media_key)
-    if site.store.media.stamp(recording.media_key) != recording.media_stamp:
+        files = [(each.start_seconds, media.source(each.media_key)) for each in segments]
+        suffix = PurePosixPath(segments[0].media_key).suffix
+        return Clip(SegmentedVideo(files, suffix, Geometry((height, width), turns)), None, span)
+    key = recording.media_key
+    if media.stamp(key) != recording.media_stamp:
         raise UserError(
-            f"{source} has been moved or changed since it was indexed. "
+            f"{media.describe(key)} has been moved or changed since it was indexed. "
             "Import the original again from where it is now, and its clips will play."
         )
     with reading(recording.file_name):
-        return Clip(VideoFile(source), recording.seek_table, span, recording.time_scale)
+        return Clip(VideoFile(media.source(key)), recording.seek_table, span, recording.time_scale)

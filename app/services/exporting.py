@@ -6,6 +6,7 @@ import time
 import uuid
 import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,12 +70,12 @@ def export_case(
     return export
 
 
-def export_path(site: Site, export_id: int) -> Path:
+def export_key(site: Site, export_id: int) -> str:
     with site.store.database.read() as session:
-        path = site.store.media.path(fetch(session, Export, export_id).media_key)
-    if not path.is_file():
-        raise UserError(f"Export {export_id} is missing from the data folder.")
-    return path
+        key = fetch(session, Export, export_id).media_key
+    if site.store.media.stamp(key) is None:
+        raise UserError(f"Export {export_id} is missing from the media.")
+    return key
 
 
 def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[int]) -> Exhibit:
@@ -101,8 +102,7 @@ def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[in
             clip = replace(clip, bystanders=[np.frombuffer(boxes, BOX) for boxes in packed])
     sources: Sequence[Segment | Recording] = segments or [recording] * (recording.id not in checked)
     for source in sources:
-        if sha256_of(path := site.store.media.path(source.media_key)) != source.sha256:
-            raise UserError(f"{path} no longer has the bytes that were indexed. Restore it first.")
+        _check_bytes(site, source)
     name = f"clips/{id_}-{'blurred' if blur else 'marked'}.mp4"
     original, begins = None, None
     try:
@@ -117,6 +117,18 @@ def _exhibit(site: Site, entry: Entry, folder: Path, blur: bool, checked: set[in
         cause = f"Sighting {id_} cannot be copied out of {recording.file_name}: {error.strerror}."
         raise UserError(cause) from error
     return Exhibit(entry, sighting, score, picture, name, span[0], original, begins, segments)
+
+
+def _check_bytes(site: Site, source: Segment | Recording) -> None:
+    media = site.store.media
+    with suppress(FileNotFoundError):
+        if media.sha256(source.media_key) == source.sha256:
+            return
+    may_be_spooled = bool(media.shared) and isinstance(source, Segment)
+    raise UserError(
+        f"{media.describe(source.media_key)} no longer has the bytes that were indexed. Restore it "
+        f"first{', or wait until the machine that recorded it has sent it' * may_be_spooled}."
+    )
 
 
 def _finished_segments(

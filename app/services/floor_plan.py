@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.services.cameras import all_cameras
-from app.services.pictures import as_jpeg, data_url, sized
+from app.services.pictures import as_jpeg, data_url, sized, stored_picture
 from app.services.sightings import Seen, fetch
 from app.services.site import Site
 from reid.crops import Pixels
-from reid.photos import read_photo
 from storage.schema import Camera, Event
 
 KEY = "floor-plan.jpg"
@@ -37,9 +36,9 @@ def place_camera(site: Site, camera_id: int, x: float, y: float, actor: str) -> 
 
 def plan_html(site: Site, sightings: Sequence[Seen] = ()) -> str:
     """Number the stops of a route in order of time. Without a plan, return nothing."""
-    if not (path := site.store.media.path(KEY)).exists():
+    if not site.store.media.stamp(KEY):
         return ""
-    plan = read_photo(path).copy()
+    plan = stored_picture(site.store.media, KEY).copy()
     places = {
         camera.name: (camera.plan_x, camera.plan_y)
         for camera in all_cameras(site)

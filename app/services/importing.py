@@ -139,7 +139,7 @@ def retry_refused(site: Site, actor: str) -> None:
 def _kept(site: Site, files: list[PlannedFile]) -> Iterator[list[str]]:
     """Give each file its key. Uploads move to their lasting place, and back if queueing fails."""
     media, keys = site.store.media, []
-    with ExitStack() as undoing:
+    with ExitStack() as moves:
         for planned in files:
             if not planned.is_upload:
                 keys.append(media.key_in_place(planned.file))
@@ -148,11 +148,8 @@ def _kept(site: Site, files: list[PlannedFile]) -> Iterator[list[str]]:
             keys.append(
                 f"uploads/{uuid.uuid4().hex}{suffix * bool(VIDEO_SUFFIX.fullmatch(suffix))}"
             )
-            with media.writing(keys[-1]) as path:
-                planned.file.replace(path)
-            undoing.callback(media.path(keys[-1]).replace, planned.file)
+            moves.enter_context(media.taking_in(planned.file, keys[-1]))
         yield keys
-        undoing.pop_all()
 
 
 def camera_name(planned: PlannedFile) -> str:

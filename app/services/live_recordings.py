@@ -5,16 +5,17 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from app.services.deleting import empty_discards
 from app.services.feed_states import is_running
 from app.services.site import Site
 from app.services.wording import full_time
-from storage.media import sha256_of
+from storage.media import LIVE, sha256_of
 from storage.schema import (
     IS_LIVE,
     Camera,
@@ -52,10 +53,14 @@ class Take:
     is_over: bool = False
     recording_id: int | None = None
     segments_stored: int = 0
+    segments_sent: int = 0
+    """To the shared media, if there is any."""
+    segments_cleared: int = 0
+    sent_seconds: float = 0
 
     @property
     def folder(self) -> str:
-        return f"live/{self.token}"
+        return f"{LIVE}/{self.token}"
 
     def note_analysed(self, frame: Frame) -> None:
         if frame.seconds - self.analysed_seconds > UNANALYSED_SECONDS:
@@ -64,9 +69,9 @@ class Take:
         self.geometry = frame.geometry
 
 
-def segment_rows(site: Site, take: Take) -> list[Segment]:
+def segment_rows(take: Take) -> list[Segment]:
     """Describe the segments that have changed. Hashing is slow, so no transaction may be open."""
-    return [_row(site, take.folder, written) for written in take.segments[take.segments_stored :]]
+    return [_row(take.folder, written) for written in take.segments[take.segments_stored :]]
 
 
 def store_take(
@@ -115,35 +120,47 @@ def crop_folder(recording_key: str) -> str:
     return f"{recording_key}/crops"
 
 
+def found_segment(site: Site, key: str) -> Segment:
+    """Describe a segment from its file alone."""
+    media, start = site.store.media, start_of(Path(key))
+    segment = Segment(start_seconds=start, end_seconds=start, media_key=key)
+    with suppress(UnreadableVideo):
+        for frame in VideoFile(media.source(key)).frames():
+            segment.end_seconds = start + frame.seconds
+    segment.size, segment.sha256 = media.size(key), media.sha256(key)
+    return segment
+
+
+def discard_unused_crops(session: Session, ended: Recording, stored: set[str]) -> None:
+    used = select(Crop.media_key).join(Sighting).where(Sighting.recording_id == ended.id)
+    session.add_all(Discard(media_key=key) for key in stored - set(session.scalars(used)))
+
+
 def _finish(site: Site, abandoned: Recording) -> None:
-    media, own = site.store.media, Sighting.recording_id == abandoned.id
     whole = select(Segment.media_key).where(Segment.sha256.is_not(None))
     with site.store.database.read() as session:
         done = set(session.scalars(whole.filter_by(recording_id=abandoned.id)))
-    unfinished = media.keys_below(abandoned.media_key) - done
-    segments = []
-    for path in filter(is_segment, map(media.path, sorted(unfinished))):
-        written = Written(path, start_of(path), start_of(path), is_closed=True)
-        with suppress(UnreadableVideo):
-            for frame in VideoFile(path).frames():
-                written.end = written.start + frame.seconds
-        segments.append(_row(site, abandoned.media_key, written))
+    unfinished = sorted(site.store.media.keys_below(abandoned.media_key) - done)
+    segments = [found_segment(site, key) for key in unfinished if is_segment(Path(key))]
+    crops = site.store.media.keys_below(crop_folder(abandoned.media_key))
     with site.store.database.write() as session:
         recording = session.get_one(Recording, abandoned.id)
+        if recording.is_complete:  # Another machine was first, and may have had more of it.
+            return
         _merge(session, recording, segments)
+        # The rest are on a machine that is gone. It stores them again if it comes back.
+        session.execute(delete(Segment).filter_by(recording_id=recording.id, sha256=None))
         ends = (min(s.end_seconds, recording.seconds + UNANALYSED_SECONDS) for s in segments)
         recording.seconds, recording.is_complete = max([recording.seconds, *ends]), True
         close_sightings(session, recording)
-        used = set(session.scalars(select(Crop.media_key).join(Sighting).where(own)))
-        unused = media.keys_below(crop_folder(abandoned.media_key)) - used
-        session.add_all(Discard(media_key=key) for key in unused)
+        discard_unused_crops(session, recording, crops)
     empty_discards(site)
 
 
-def _row(site: Site, folder: str, written: Written) -> Segment:
+def _row(folder: str, written: Written) -> Segment:
     is_closed, key = written.is_closed, f"{folder}/{written.path.name}"
     segment = Segment(start_seconds=start_of(written.path), end_seconds=written.end, media_key=key)
-    is_there = site.store.media.stamp(key) is not None
+    is_there = written.path.is_file()
     segment.size = written.path.stat().st_size if is_there else 0
     segment.sha256 = (sha256_of(written.path) if is_there else "") if is_closed else None
     return segment

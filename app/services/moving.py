@@ -1,17 +1,20 @@
-"""Moving a site to another database. Its media stay where they are."""
+"""Moving a site to another database, or its media to another place."""
 
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from app.errors import UserError
 from app.services.feed_states import is_running
+from app.services.media_copies import Copied, Progress, copy_media
 from app.services.site import Site
-from storage import copying, jobs
+from storage import copying, jobs, media_home
 from storage.columns import now
-from storage.schema import Encoder, Event, Job
+from storage.media import MediaStore
+from storage.schema import Encoder, Event, Job, MediaHome
 from storage.store import Store
 
 
@@ -44,9 +47,42 @@ def copy_database(
     return counts
 
 
+def move_media(site: Site, url: str, actor: str, progress: Progress = iter) -> Copied:
+    """The database names the new place last, so a move that was cut off can be run again."""
+    store, source = site.store, site.store.media
+    with store.database.read() as session:
+        latest = _latest_event_at_rest(session)
+    is_home = Path(url).expanduser().resolve() == store.media_at(None).root.resolve()
+    target = store.media_at(None if is_home else media_home.newly_marked(url, site.s3_access))
+    try:
+        if _is_same_place(source, target):
+            raise UserError(f"The media is at {source.place} already.")
+        with store.keeping_files():
+            copied = copy_media(store.database, source, target, progress)
+            with store.database.write() as session:
+                if _latest_event_at_rest(session) != latest:
+                    raise UserError("The site was used meanwhile. Stop Crosscam, and move again.")
+                media_home.settle(session, target.shared)
+                details = {"from": source.place, "to": target.place}
+                session.add(Event(actor=actor, action="media-move", details=details))
+    except UserError:
+        if target.shared:
+            target.shared.remove_mark()
+        raise
+    return copied
+
+
+def _is_same_place(source: MediaStore, target: MediaStore) -> bool:
+    """One place may go by two names, and its owner is about to be told to delete the old one."""
+    if target.shared:
+        return source.stamp(target.shared.mark_name) is not None
+    return source.folder is not None and source.folder.resolve() == target.root.resolve()
+
+
 def _holds_anything(counts: dict[str, int]) -> bool:
-    """Merely starting Crosscam notes its encoder."""
-    return any(count for table, count in counts.items() if table != Encoder.__tablename__)
+    """Merely starting Crosscam notes its encoder, and where its media is."""
+    noted = Encoder.__tablename__, MediaHome.__tablename__
+    return any(count for table, count in counts.items() if table not in noted)
 
 
 def _latest_event_at_rest(session: Session) -> int | None:

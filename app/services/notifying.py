@@ -9,15 +9,18 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sqlalchemy import exists, func, or_, select, update
 
 from app.errors import UserError
 from app.services import alerts, evidence
+from app.services.errands import in_background
 from app.services.site import Site
 from app.services.wording import full_time
 from storage.columns import now
+from storage.errors import MediaUnavailable
 from storage.schema import Alert, Delivery
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
 
 SENDING = timedelta(seconds=10)
 """If nothing is heard of an attempt for this long, another worker may make the next."""
-LONGEST_WAIT_SECONDS = 120
+LONGEST_WAIT_SECONDS, PICTURE_SECONDS = 120, 3
 PLAIN_SERVICES = "JSON", "XML", "Form", "E-Mail", "MQTT"
 _CHAT_MARKUP = re.compile(r"(?<=[@<])|(?<=\])(?=\()")
 """Where an unseen character keeps a chat from making a mention or a link of a name."""
@@ -106,8 +109,9 @@ def _send(site: Site, target: Target, alert: alerts.Raised) -> bool:
 
     seen, picture = alert.seen, None
     if target.service.attachment_support:
-        with suppress(UserError):
-            jpeg = evidence.best_crop(site, seen.sighting_id)
+        crop = in_background(partial(evidence.best_crop, site, seen.sighting_id))
+        with suppress(UserError, MediaUnavailable, TimeoutError):  # The words matter more.
+            jpeg = crop.result(PICTURE_SECONDS)
             picture = AttachMemory(jpeg, f"sighting-{seen.sighting_id}.jpg", "image/jpeg")
     lines = (
         f"{alert.watch} may have been seen on {seen.camera} at {full_time(alert.seen_at)}.",

@@ -1,12 +1,23 @@
 """Pictures as files and pages hold them."""
 
 import base64
+from io import BytesIO
 
 import cv2
 
 from reid.crops import Pixels, resize
+from reid.errors import UnreadablePhoto
+from reid.photos import read_photo
+from storage.media import MediaStore
 
 JPEG_QUALITY = 95
+
+
+def stored_picture(media: MediaStore, key: str) -> Pixels:
+    try:
+        return read_photo(BytesIO(media.read(key)), key)
+    except OSError as error:
+        raise UnreadablePhoto(f"{media.describe(key)} is missing or cannot be read.") from error
 
 
 def as_jpeg(pixels: Pixels, quality: int = JPEG_QUALITY) -> bytes:

@@ -48,11 +48,15 @@ def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
     """
     media = site.store.media
     stamp = media.stamp(claimed.media_key) or ""
+    # Shared media can be slow to answer, so it is asked only while no writer waits.
+    with site.store.database.read() as session:
+        known = session.scalar(select(Recording).filter_by(sha256=sha256, is_complete=True))
+    has_moved = known is not None and media.stamp(known.media_key) != known.media_stamp
     with site.store.database.write() as session:
         job = jobs.renew(session, claimed)
         recording = session.scalar(select(Recording).filter_by(sha256=sha256))
         if recording and recording.is_complete:
-            if media.stamp(recording.media_key) != recording.media_stamp:
+            if has_moved:
                 recording.media_key, recording.media_stamp = job.media_key, stamp
             return recording
         is_own = recording is not None and job.recording_id == recording.id
@@ -75,8 +79,10 @@ def start_recording(site: Site, claimed: Job, sha256: str) -> Recording:
         crops = select(Crop.sighting_id, Crop.media_key).join(Sighting)
         stored = session.execute(crops.where(Sighting.recording_id == recording.id)).all()
         job.sighting_count = len({sighting_id for sighting_id, _ in stored})
-        unused = media.keys_below(crop_folder(recording)) - {key for _, key in stored}
-        session.add_all(Discard(media_key=key) for key in unused)
+    if unused := media.keys_below(crop_folder(recording)) - {key for _, key in stored}:
+        with site.store.database.write() as session:
+            jobs.renew(session, claimed)  # Otherwise they may be another worker's new crops.
+            session.add_all(Discard(media_key=key) for key in unused)
     empty_discards(site)
     return recording
 

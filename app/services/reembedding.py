@@ -33,16 +33,17 @@ def reembed(site: Site) -> Iterator[int]:
 
 
 def _reembed_batch(site: Site, begun_with: Encoder, ids: list[int], keys: Sequence[str]) -> None:
-    path_of = site.store.media.path
-    readable, vectors, _ = embed_files(site.encoder(), list(map(path_of, keys)), lambda _: None)
-    vector_of = dict(zip(readable, vectors, strict=True))
+    with site.store.media.as_paths(keys) as paths:
+        readable, vectors, _ = embed_files(site.encoder(), list(paths.values()), lambda _: None)
+    key_of = {path: key for key, path in paths.items()}
+    vector_of = {key_of[path]: vector for path, vector in zip(readable, vectors, strict=True)}
     with site.store.database.write() as session:
         encoder = encoders.require(session, begun_with.sha256)
         if encoder.turn != begun_with.turn:
             return
         stale = select(Sighting).where(Sighting.id.in_(ids), Sighting.encoder_id != encoder.id)
         for sighting in session.scalars(stale.options(selectinload(Sighting.crops))):
-            fresh = [vector_of.get(path_of(crop.media_key)) for crop in sighting.crops]
+            fresh = [vector_of.get(crop.media_key) for crop in sighting.crops]
             if found := [vector for vector in fresh if vector is not None]:
                 sighting.vector, sighting.encoder_id = mean_vector(np.stack(found)), encoder.id
                 for crop, vector in zip(sighting.crops, fresh, strict=True):

@@ -1,5 +1,6 @@
 """Deleting what is too old, or what the disk has no room for. A case's sightings always stay."""
 
+import math
 import shutil
 import time
 from collections.abc import Sequence
@@ -43,7 +44,18 @@ RESERVE_SHARE = 0.2
 
 
 def free_bytes(site: Site) -> int:
+    """On the disk that this machine records to."""
     return shutil.disk_usage(site.store.media.root).free
+
+
+def media_free_bytes(site: Site) -> float:
+    """On the disk where deleting makes room. A bucket has none, and does not fill."""
+    if (shared := site.store.media.shared) is None:
+        return free_bytes(site)
+    if shared.folder is None:
+        return math.inf
+    shared.check()  # Without its share, the folder would show another disk's room.
+    return shutil.disk_usage(shared.folder).free
 
 
 def headroom_bytes(site: Site) -> float:
@@ -83,7 +95,7 @@ def _cutoff(now: float, age: float) -> float:
 
 def _make_room(site: Site, now: float) -> None:
     """Delete the oldest first. In the last day, video that shows nobody goes before sightings."""
-    if (free := free_bytes(site)) >= headroom_bytes(site):
+    if (free := media_free_bytes(site)) >= headroom_bytes(site):
         return
     latest = now - SPARED_SECONDS
     spans = select(Recording.started_at, Recording.seconds).where(IS_LIVE)
@@ -105,7 +117,7 @@ def _make_room(site: Site, now: float) -> None:
     expire = partial(_expire_sightings, spares_alerts=True)
     for remove, cutoffs in ((expire, old), (_thin, recent), (expire, recent)):
         for cutoff in cutoffs:
-            if free_bytes(site) >= goal:
+            if media_free_bytes(site) >= goal:
                 return
             remove(site, cutoff, since=cutoff - LONGEST_RECORDING_SECONDS)
 

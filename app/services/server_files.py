@@ -15,7 +15,8 @@ def is_allowed(site: Site, path: Path) -> bool:
     except (OSError, RuntimeError, ValueError):
         return False
     folders = (folder.resolve() for folder in site.settings.access.import_folders)
-    if real.is_relative_to(site.settings.data_dir.resolve()):
+    own = filter(None, (site.settings.data_dir, site.store.media.folder))
+    if any(real.is_relative_to(folder.resolve()) for folder in own):
         return False
     stores = (os.path.exists(folder / DATABASE_FILE) for folder in (real, *real.parents))  # noqa: PTH110
     return any(map(real.is_relative_to, folders)) and not any(stores)

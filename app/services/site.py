@@ -1,16 +1,19 @@
 """What every service works with: the settings, the store, and models loaded on first use."""
 
-import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from app.services.errands import Errands
 from app.settings import Settings
 from reid import runtime
 from reid.encoder import Encoder
 from reid.model_file import ModelFile
 from storage import encoders
+from storage.errors import MediaUnavailable
+from storage.shared_media import S3Access
 from storage.store import Store
 from tracker.detection.choice import choose_detector
 from tracker.detection.detector import Detector
@@ -32,6 +35,7 @@ class Site:
         self.settings = settings
         self.options = runtime_options(settings, report)
         self.detector_notice: str | None = None
+        self.errands = Errands()
         self._detector: Detector | None = None
         self._encoder: Encoder | None = None
         self._has_claimed = False
@@ -39,7 +43,19 @@ class Site:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.settings.data_dir, self.settings.database_url)
+        store = Store(self.settings.data_dir, self.settings.database_url)
+        try:
+            store.find_media(self.settings.media_url, self.s3_access)
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    @property
+    def s3_access(self) -> S3Access:
+        s3 = self.settings.s3
+        keys = s3.access_key.get_secret_value(), s3.secret_key.get_secret_value()
+        return S3Access(s3.endpoint, s3.region, *keys, s3.use_aws_credentials)
 
     @cached_property
     def encoder_file(self) -> ModelFile:
@@ -66,12 +82,21 @@ class Site:
         if not self._has_claimed:
             with self.store.database.write() as session:
                 encoder = encoders.adopt(session, model.name, model.sha256)
-                # Crops that could not be read may be back, as after mounting a disk.
-                stranded = map(self.store.media.path, encoders.stranded_crop_keys(session, encoder))
-                if any(os.access(path, os.R_OK) for path in stranded):
-                    encoders.start_over(session, encoder)
+                stranded = list(encoders.stranded_crop_keys(session, encoder))
+            # Crops that could not be read may be back, as after mounting a disk.
+            with suppress(MediaUnavailable):
+                if any(map(self._can_read, stranded)):
+                    with self.store.database.write() as session:
+                        encoders.start_over(session, encoders.require(session, model.sha256))
             self._has_claimed = True
         return model
+
+    def _can_read(self, key: str) -> bool:
+        try:
+            self.store.media.open(key).close()
+        except OSError:
+            return False
+        return True
 
     def encoder(self) -> Encoder:
         with self._loading_encoder:

@@ -1,6 +1,7 @@
-"""Uploaded videos, which wait on the disk until the operator has checked their import."""
+"""Uploaded videos, which wait on this machine's disk until the operator has checked their import."""
 
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import IO
 from app.errors import UserError
 from app.services import retention
 from app.services.site import Site
+from storage.files import whole_file
 
 LARGEST_BYTES, LONGEST_NAME = 200 * 10**9, 500
 ABANDONED_SECONDS = 86400
@@ -34,10 +36,11 @@ def receiving(site: Site, batch: str, name: str, size: int) -> Iterator[IO[bytes
         raise UserError(f"{name} is over {LARGEST_BYTES // 10**9} GB. Import it from a folder.")
     if size > retention.free_bytes(site) - retention.RESERVE_SHARE * retention.headroom_bytes(site):
         raise UserError(f"The server's disk has no room for {name}.")
-    key = f"{_FOLDER}/{batch}/{time.time_ns()}{uuid.uuid4().hex}"
-    with site.store.media.writing(key) as path, path.open("wb") as file:
+    target = site.store.media.root / _FOLDER / batch / f"{time.time_ns()}{uuid.uuid4().hex}"
+    with whole_file(target) as path, path.open("wb") as file:
         yield file
-    site.store.media.put(f"{key}.name", name.encode())
+    with whole_file(target.with_suffix(".name")) as path:
+        path.write_bytes(name.encode())
 
 
 def staged(site: Site, batch: str) -> list[tuple[str, Path]]:
@@ -54,10 +57,9 @@ def forget(files: Iterable[tuple[str, Path]]) -> None:
 
 
 def forget_abandoned(site: Site) -> None:
-    """Delete what was never imported, and what an export that was killed left behind."""
-    root = site.store.media.root
-    for pattern in (f"{_FOLDER}/*", "exports/*.partial", "exports/tmp*"):
-        for path in root.glob(pattern):
+    """Delete what was never imported, and the scratch files of work that was killed."""
+    for pattern in (f"{_FOLDER}/*", "exports/*.partial", "exports/tmp*", "tmp*"):
+        for path in site.store.media.root.glob(pattern):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
-                    site.store.media.delete(path.relative_to(root).as_posix())
+                    (shutil.rmtree if path.is_dir() else Path.unlink)(path)

@@ -1,8 +1,8 @@
 """Standing queries on the live cameras."""
 
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,16 +12,16 @@ from sqlalchemy.orm import Session
 from app.errors import UserError
 from app.services import alerts, evidence, saved_searches
 from app.services.decisions import members_of
-from app.services.pictures import as_jpeg, sized
+from app.services.pictures import as_jpeg, sized, stored_picture
 from app.services.search import Query
 from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.wording import checked_text
 from reid.crops import Pixels
 from reid.errors import UnreadablePhoto
-from reid.photos import read_photo
 from storage import encoders
 from storage.columns import now
+from storage.errors import MediaUnavailable
 from storage.schema import Event, Sensitivity, Sighting, Watch
 from tracker.crop_choice import MAX_CROP_HEIGHT
 
@@ -75,9 +75,9 @@ def latest(site: Site) -> Sequence[Watch]:
 def picture(site: Site, watch_id: int) -> bytes:
     with site.store.database.read() as session:
         keys = fetch(session, Watch, watch_id).picture_keys
-    if not keys or not (path := site.store.media.path(keys[0])).is_file():
-        raise UserError(f"Watch {watch_id} has no picture.")
-    return path.read_bytes()
+    with suppress(IndexError, FileNotFoundError):
+        return site.store.media.read(keys[0])
+    raise UserError(f"Watch {watch_id} has no picture.")
 
 
 def active(site: Site) -> Sequence[Watch]:
@@ -87,9 +87,12 @@ def active(site: Site) -> Sequence[Watch]:
         encoder_id, watches = encoders.require(session, sha256).id, _active(session)
     for stale in [watch for watch in watches if watch.encoder_id != encoder_id]:
         crops = []
-        for key in stale.picture_keys:
-            with suppress(UnreadablePhoto):
-                crops.append(read_photo(site.store.media.path(key)))
+        try:
+            for key in stale.picture_keys:
+                with suppress(UnreadablePhoto):
+                    crops.append(stored_picture(site.store.media, key))
+        except MediaUnavailable:  # It waits for its pictures, and the cameras go on.
+            continue
         vector = Query.of_photos(site, crops).vector if crops else None
         with site.store.database.write() as session:
             watch = session.get_one(Watch, stale.id)
@@ -105,6 +108,17 @@ def _active(session: Session) -> Sequence[Watch]:
     return session.scalars(select(Watch).where(Watch.ends_at > now())).all()
 
 
+@contextmanager
+def _stored(site: Site, pictures: dict[str, Pixels]) -> Iterator[None]:
+    """Write them before the transaction, which slow media must not hold up."""
+    with ExitStack() as undoing:
+        for key, crop in pictures.items():
+            site.store.media.put(key, as_jpeg(sized(crop, min(len(crop), MAX_CROP_HEIGHT))))
+            undoing.callback(site.store.media.delete, key)
+        yield
+        undoing.pop_all()
+
+
 def _make(
     site: Site, query: Query, photos: Sequence[Pixels], terms: Terms, actor: str
 ) -> tuple[int, int]:
@@ -115,13 +129,11 @@ def _make(
     sha256 = site.claim_encoder().sha256
     seen = (evidence.best_view(site, id_) for id_ in query.confirmed[:MOST_EXAMPLES])
     pictures = {f"watches/{uuid.uuid4().hex}.jpg": crop for crop in (*photos, *seen)}
-    with site.store.database.write() as session:
+    with _stored(site, pictures), site.store.database.write() as session:
         if len(_active(session)) >= MOST_ACTIVE:
             raise UserError(f"At most {MOST_ACTIVE} watches can be active. End one first.")
         encoder_id = encoders.require(session, sha256).id
         vector = query.combined(session, encoder_id)
-        for key, crop in pictures.items():
-            site.store.media.put(key, as_jpeg(sized(crop, min(len(crop), MAX_CROP_HEIGHT))))
         watch = Watch(name=name, reason=reason, sensitivity=terms.sensitivity, actor=actor)
         watch.vector, watch.encoder_id, watch.picture_keys = vector, encoder_id, list(pictures)
         watch.ends_at = now() + timedelta(hours=terms.hours)

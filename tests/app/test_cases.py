@@ -11,7 +11,7 @@ import pytest
 
 from app.errors import UserError
 from app.services import cameras, cases, clocks, decisions, floor_plan, importing
-from app.services.exporting import export_case, export_path
+from app.services.exporting import export_case
 from app.services.indexing import see_through
 from app.services.site import Site
 from tests import media
@@ -42,7 +42,7 @@ def site(models, footage, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def exported(site):
-    return export_path(site, export_case(site, 1, blur=False, actor="kim").id)
+    return site.store.media.path(export_case(site, 1, blur=False, actor="kim").media_key)
 
 
 def test_the_manifest_names_sources_models_corrections_and_who_confirmed(site, exported, footage):

@@ -186,7 +186,7 @@ def test_an_export_names_its_segments_and_no_password_shows_anywhere(live, cross
     ]
     case = cases.save(live.site, "Live", ids, "", "test")
     export = exporting.export_case(live.site, case, blur=False, actor="test")
-    archive = zipfile.ZipFile(exporting.export_path(live.site, export.id))
+    archive = zipfile.ZipFile(live.site.store.media.path(export.media_key))
     facts = json.loads(archive.read("manifest.json"))
     for segment in (segment for source in facts["sources"] for segment in source["segments"]):
         assert segment["sha256"] == sha256_of(live.site.store.media.path(segment["file"]))

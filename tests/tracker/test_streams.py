@@ -145,7 +145,7 @@ def recorded(coded, folder, has_room):
 def test_segments_hold_the_cameras_own_pictures_and_read_as_one_video(coded, tmp_path):
     segments = recorded(coded, tmp_path, lambda: True).segments
     assert [(s.start, s.end) for s in segments] == [(0, 10), (10, 11.9)]
-    video = SegmentedVideo([(s.start, s.path) for s in segments], Geometry((64, 96)))
+    video = SegmentedVideo([(s.start, s.path) for s in segments], ".ts", Geometry((64, 96)))
     frames = [frame for frame in video.frames_from(8.5, None) if frame.seconds > 8.45]
     assert [frame.seconds for frame in frames] == pytest.approx(np.arange(85, 120) / 10)
     with av.open(coded[0]) as source:

@@ -3,17 +3,18 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from tracker.frames import Frame, Geometry
-from tracker.video import Packet, UnreadableVideo, VideoFile
+from tracker.video import Packet, Source, UnreadableVideo, VideoFile
 
 
 class SegmentedVideo:
-    def __init__(self, segments: Sequence[tuple[float, Path]], geometry: Geometry) -> None:
+    def __init__(
+        self, segments: Sequence[tuple[float, Source]], suffix: str, geometry: Geometry
+    ) -> None:
         """Each segment comes with the second that it starts at. The first is the first wanted."""
         self._segments, self._geometry = segments, geometry
-        self.format = "mpegts" if segments[0][1].suffix == ".ts" else "matroska"
+        self.format = "mpegts" if suffix == ".ts" else "matroska"
 
     def frames_from(self, seconds: float, _seek_table: bytes | None) -> Iterator[Frame]:
         for start, video in self._videos():
@@ -28,6 +29,6 @@ class SegmentedVideo:
                 yield from ((start + reached, packet) for reached, packet in packets)
 
     def _videos(self) -> Iterator[tuple[float, VideoFile]]:
-        for start, path in self._segments:
+        for start, source in self._segments:
             with suppress(UnreadableVideo):  # The newest may not hold a whole picture yet.
-                yield start, VideoFile(path)
+                yield start, VideoFile(source)

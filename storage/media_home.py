@@ -1,0 +1,71 @@
+"""Which place holds a site's media. The database says, so that all its machines must agree."""
+
+import uuid
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from storage.database import Database
+from storage.errors import StoreError
+from storage.schema import Crop, Export, Job, MediaHome, Segment
+from storage.shared_media import S3Access, SharedMedia
+
+FILES_TRIED = 3
+
+
+def find(database: Database, url: str | None, access: S3Access) -> SharedMedia | None:
+    """Only a site's first use of shared media contacts it, so an outage stops no start."""
+    with database.read() as session:
+        home = session.scalar(select(MediaHome))
+    if url is None:
+        if home:
+            raise StoreError(f"This site's media is at {home.place}. Set media_url to reach it.")
+        return None
+    return SharedMedia(url, access, home.mark) if home else _adopt(database, url, access)
+
+
+def newly_marked(url: str, access: S3Access) -> SharedMedia:
+    shared = SharedMedia(url, access, uuid.uuid4().hex)
+    shared.leave_mark()
+    return shared
+
+
+def settle(session: Session, shared: SharedMedia | None) -> None:
+    """Make this the site's place. None stands for the data folder."""
+    session.execute(delete(MediaHome))
+    if shared:
+        session.add(MediaHome(mark=shared.mark, place=shared.place))
+
+
+def _adopt(database: Database, url: str, access: S3Access) -> SharedMedia:
+    shared = newly_marked(url, access)
+    with database.read() as session:
+        keys = _latest_keys(session)
+    if keys and not any(_holds(shared, key) for key in keys):
+        shared.remove_mark()
+        raise StoreError(
+            f"This site's media is not at {shared.place}. "
+            f"Leave media_url unset, and run `crosscam media move {shared.place}` first."
+        )
+    with database.write() as session:
+        if (rival := session.scalar(select(MediaHome))) is None:
+            settle(session, shared)
+            return shared
+    shared.remove_mark()
+    return SharedMedia(url, access, rival.mark)
+
+
+def _latest_keys(session: Session) -> list[str]:
+    stored = [select(table.media_key).order_by(table.id.desc()) for table in (Crop, Export)]
+    stored.append(select(Segment.media_key).order_by(Segment.recording_id.desc()))
+    uploaded = select(Job.media_key).where(~Job.media_key.startswith("file:"))
+    stored.append(uploaded.where(Job.status != "duplicate").order_by(Job.id.desc()))
+    return [key for query in stored for key in session.scalars(query.limit(FILES_TRIED))]
+
+
+def _holds(shared: SharedMedia, key: str) -> bool:
+    try:
+        shared.size(key)
+    except FileNotFoundError:
+        return False
+    return True
