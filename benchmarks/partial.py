@@ -3,10 +3,13 @@
 import argparse
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from app.services import alerts
 from app.services.indexing import LINKING_BATCH
@@ -29,9 +32,11 @@ from storage import encoders
 from storage.schema import Camera, Crop, Recording, Sensitivity, Sighting, StartSource, Watch
 from storage.scope import Scope
 from tracker.crop_choice import CROPS_KEPT
+from tracker.sightings import BOX
 
-VIEWS = "upper", "lower", "side", "covered", "whole"
-COVERED = 0.4
+HALVES = "upper", "lower"
+VIEWS = *HALVES, "side", "covered", "whole"
+COVERED, TOP = 0.4, 10
 TOP_SHARES = {"head": 0.3, "upper": 0.5, "knees": 0.7}
 
 
@@ -79,7 +84,9 @@ class Gallery:
 
     def _sighting(self, number: int, group: list[LabelledCrop]) -> Sighting:
         start, vectors = SECONDS_APART * number, [self._vector_of[crop.path] for crop in group]
-        row = Sighting(start_seconds=start, end_seconds=start + SECONDS_APART / 2, boxes=b"")
+        with Image.open(group[0].path) as first:
+            boxes = np.array([(start, 1, (0, 0, *first.size))], BOX).tobytes()
+        row = Sighting(start_seconds=start, end_seconds=start + SECONDS_APART / 2, boxes=boxes)
         row.vector = mean_vector(np.stack(vectors))
         for crop, vector in zip(group, vectors, strict=True):
             key = self.site.store.media.key_in_place(crop.path)
@@ -160,6 +167,35 @@ def compare_strengths(site: Site, photos: list, crops: list, views: list[str]) -
             )
 
 
+def compare_hidden(site: Site, photos: list, crops: list, views: list[str]) -> None:
+    """Whole photos search sightings of which a seeded half show only a half of the body."""
+    passes, folder = {}, site.settings.data_dir / "halves"
+    for crop in crops:
+        if crop.person != DISTRACTOR:
+            passes.setdefault((crop.person, crop.camera), []).append(crop)
+    groups = [own[:CROPS_KEPT] for own in passes.values()]
+    folder.mkdir(parents=True)
+    hidden = np.random.default_rng(0).permutation(len(groups))[::2]
+    for number, view in zip(hidden, cycle(view for view in views if view in HALVES)):
+        for place, crop in enumerate(groups[number]):
+            whole, path = read_photo(crop.path), folder / f"{view}-{number}-{place}.png"
+            Image.fromarray(partial(whole, view, 0, whole)).save(path)
+            groups[number][place] = replace(crop, path=path)
+    gallery, found = Gallery(site, groups, linked=False), defaultdict(list)
+    for photo in photos:
+        query = Query(site.encoder().embed([read_photo(photo.path)])[0])
+        rows = [r for name, own in gallery.cameras.items() if name != photo.camera for r in own]
+        plain = [rows[p].id for p in np.argsort(np.stack([r.vector for r in rows]) @ -query.vector)]
+        scope = Scope(sorted(set(gallery.cameras) - {photo.camera}))
+        matches = search(site, query, scope, top=TOP, include_weak=True, actor="benchmark")
+        for row in (row for row in rows if gallery.owner[row.id] == photo.person):
+            kind = next((v for v in HALVES if f"halves/{v}" in row.crops[0].media_key), "whole")
+            found[kind].append([row.id in plain[:TOP], row.id in [m.sighting_id for m in matches]])
+    for kind, own in found.items():
+        before, after = np.mean(own, 0)
+        print(f"{kind} sightings in the first {TOP}: plain {before:.1%}, default {after:.1%}")
+
+
 def compare_on_scene(scratch: Path) -> None:
     from scene import owners, queries, read_truth, search_score
     from score import read_rows
@@ -194,7 +230,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the public sets")
     parser.add_argument("--set", choices=["market", "pku", "pets"], default="market")
-    parser.add_argument("--only", choices=["ranks", "strengths", "scene"])
+    parser.add_argument("--only", choices=["ranks", "strengths", "hidden", "scene"])
     parser.add_argument("--views", nargs="+", choices={*VIEWS, *TOP_SHARES}, default=VIEWS)
     parser.add_argument("--queries", type=int, help="use a seeded sample of this many")
     arguments = parser.parse_args()
@@ -202,7 +238,8 @@ def main() -> None:
     chosen = np.random.default_rng(0).permutation(len(photos))[: arguments.queries]
     settings = Settings(detector={"model": str(DETECTOR)})
     with tempfile.TemporaryDirectory() as scratch:
-        for name, compare in {"ranks": compare_ranks, "strengths": compare_strengths}.items():
+        for compare in (compare_ranks, compare_strengths, compare_hidden):
+            name = compare.__name__.removeprefix("compare_")
             if arguments.only in (name, None):
                 own = {"data_dir": Path(scratch) / name, "database_url": None}
                 site = Site(settings.model_copy(update=own))

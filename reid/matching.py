@@ -80,9 +80,13 @@ def pooled(candidates: Floats, wholes: Floats, sources: int, thresholds: Thresho
     return unit(candidates + weights @ candidates[:sources])
 
 
+def on_colour_scale(grey_scores: Floats) -> Floats:
+    return np.asarray((grey_scores - GREY_LIKENESS) / (1 - GREY_LIKENESS)).clip(-1, 1)
+
+
 def rescored(candidates: Floats, query: Floats, grey_scores: Floats) -> Floats:
     """Turn candidates to or from the query, until they score on the scale of colour pictures."""
-    scores = ((grey_scores - GREY_LIKENESS) / (1 - GREY_LIKENESS)).clip(-1, 1)[:, None]
+    scores = on_colour_scale(grey_scores)[:, None]
     across = unit(candidates - (candidates @ query)[:, None] * query + 1e-7)
     return np.asarray(scores * query + np.sqrt(1 - scores**2) * across, np.float32)
 

@@ -32,6 +32,7 @@ from app.services.watching import Watched, watched
 from app.services.wording import count_of
 from reid.crops import Pixels
 from reid.partial import Part
+from reid.partial_model import PartModel
 from storage.scope import Scope
 
 PAGE_SIZE = 24
@@ -60,9 +61,10 @@ def show_search(site: Site) -> None:
     cameras = camera_names(site)
     if not has_cameras(cameras):
         return
+    half = " Half a body will do, and the whole works best."
     st.caption(
         "Matching goes by clothing and build, not by face, so use a photo from the same day as "
-        "the footage. Half a body will do, and the whole works best."
+        f"the footage.{half if PartModel.of(site.encoder_file) else ''}"
     )
     query, results = st.columns([1, 3.2], gap="large")
     picker, saved = results.container(), None

@@ -1,6 +1,6 @@
 """Erasing one person, and saying what still shows them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,9 +11,13 @@ from sqlalchemy.orm import Session
 from app.errors import UserError
 from app.services.decisions import members_of
 from app.services.deleting import delete_sightings, empty_discards
+from app.services.monochrome_matching import grey_vectors
 from app.services.sightings import Seen, in_order
 from app.services.site import Site
 from app.services.wording import count_of
+from reid import matching
+from reid.crops import Floats
+from reid.partial import Part
 from storage.schema import (
     Alert,
     Case,
@@ -30,6 +34,8 @@ from storage.schema import (
     Verdict,
     Watch,
 )
+
+MOST_IN_GREY = 50
 
 
 @dataclass(frozen=True)
@@ -78,41 +84,67 @@ def erase(site: Site, planned: Erasure, actor: str) -> None:
     database.forget_old_pages()
 
 
+class _Likeness:
+    """How like a person's sightings a vector is, as they are or without their colour."""
+
+    def __init__(self, site: Site, session: Session, sightings: Sequence[Sighting]) -> None:
+        self._looks: dict[int | None, list[Floats]] = defaultdict(list)
+        for sighting in sightings:
+            self._looks[sighting.encoder_id].append(sighting.vector)
+        own = select(Encoder.id).filter_by(sha256=site.encoder_file.sha256)
+        self._encoder_id = session.scalar(own)
+        latest = [each for each in sightings if each.encoder_id == self._encoder_id][-MOST_IN_GREY:]
+        self._grey = list(grey_vectors(site, session, latest).values())
+
+    def knows(self, watch: Watch) -> bool:
+        return watch.encoder_id in self._looks
+
+    def of(self, vector: Floats | None, encoder_id: int | None) -> float:
+        if vector is None or encoder_id not in self._looks:
+            return -1
+        scores = [*(np.stack(self._looks[encoder_id]) @ vector)]
+        if self._grey and encoder_id == self._encoder_id:
+            scores += [*matching.on_colour_scale(np.stack(self._grey) @ vector)]
+        return float(max(scores))
+
+
 def _plan(site: Site, session: Session, person_id: int) -> Erasure:
     members_of(session, person_id)
     own = select(Link.sighting_id).filter_by(person_id=person_id)
+    is_own = Sighting.id.in_(own)
     saved = select(CaseEntry.sighting_id).where(CaseEntry.sighting_id.in_(own))
     confirmed = select(Verdict.subject_id).join(Decision).where(Decision.undone_at.is_(None))
     confirmed = confirmed.where(Verdict.is_subject, Verdict.sighting_id.in_(own))
     searches = session.scalars(select(Subject).where(Subject.vector.is_not(None))).all()
-    looks = session.execute(
-        select(Sighting.encoder_id, Sighting.vector).where(Sighting.id.in_(own))
-    )
-    encoder_ids, vectors = map(np.array, zip(*looks, strict=True))
-
+    likeness = _Likeness(site, session, session.scalars(select(Sighting).where(is_own)).all())
+    thresholds = site.encoder_file.card.thresholds
     current_id = session.scalar(select(Encoder.id).filter_by(is_current=True))
 
-    def shows_them(query: Watch | Subject) -> bool:
-        comparable = vectors[encoder_ids == query.encoder_id]
-        strong = site.encoder_file.card.thresholds.strong
-        return bool(len(comparable) and (comparable @ query.vector >= strong).any())
+    def is_for_them(search: Subject) -> bool:
+        """One that lacks colour or part of the body may never score strongly."""
+        is_weak = search.is_monochrome or search.part not in (None, Part.whole.name)
+        least = thresholds.possible if is_weak else thresholds.strong
+        vectors = search.vector, search.grey_vector
+        return any(likeness.of(vector, search.encoder_id) >= least for vector in vectors)
 
     theirs, all_watches = set(session.scalars(confirmed)), session.scalars(select(Watch)).all()
     alerted = set(session.scalars(select(Alert.watch_id).where(Alert.sighting_id.in_(own))))
+    scores = {watch: likeness.of(watch.vector, watch.encoder_id) for watch in all_watches}
     doubts = [
         f"The watch {watch.name} stays with its pictures, and may be for them."
-        for watch in all_watches
-        if not shows_them(watch) and (watch.id in alerted or watch.encoder_id not in encoder_ids)
+        for watch, score in scores.items()
+        if score < thresholds.strong
+        and (score >= thresholds.possible or watch.id in alerted or not likeness.knows(watch))
     ]
     return Erasure(
         person_id=person_id,
-        sightings=in_order(session, Sighting.id.in_(own) & Sighting.id.not_in(saved)),
-        watches={w.id: w.name for w in all_watches if shows_them(w)},
+        sightings=in_order(session, is_own & Sighting.id.not_in(saved)),
+        watches={w.id: w.name for w, score in scores.items() if score >= thresholds.strong},
         # One from an earlier encoder cannot be compared, and is of no use either.
         searches=[
             search.id
             for search in searches
-            if search.id in theirs or shows_them(search) or search.encoder_id != current_id
+            if search.id in theirs or is_for_them(search) or search.encoder_id != current_id
         ],
         kept=doubts + _still_held(session, session.scalars(own).all()),
     )

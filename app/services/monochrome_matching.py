@@ -1,63 +1,47 @@
 """Where either side has no colour, compare both without it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
+from app.services.crop_looks import Look, looks_of
 from app.services.site import Site
 from reid import matching
 from reid.colours import as_grey
-from reid.crops import Floats
-from reid.errors import UnreadablePhoto
-from reid.photos import read_photo
-from storage.schema import Crop, Sighting
+from reid.crops import Floats, Pixels
+from reid.encoder import mean_vector
+from storage.schema import Sighting
 
-CROPS_COMPARED, MOST_REDESCRIBED = 2, 150
+CROPS_COMPARED = 2
 
 
 def has_monochrome(session: Session) -> bool:
     return bool(session.scalar(select(exists().where(Sighting.is_monochrome))))
 
 
-def grey_vectors(site: Site, session: Session, sightings: Sequence[Sighting]) -> list[Floats]:
-    """Describe each sighting as an infrared camera would, if any of its crops can be read."""
-    keys: dict[int, list[str]] = {each.id: [] for each in sightings if not each.is_monochrome}
-    crops = select(Crop.sighting_id, Crop.media_key).where(Crop.sighting_id.in_(keys))
-    for id_, key in session.execute(crops.order_by(Crop.quality.desc(), Crop.id)):
-        keys[id_].append(key)
-    owners, pictures = [], []
-    for id_, own in keys.items():
-        for key in own[:CROPS_COMPARED]:
-            with suppress(UnreadablePhoto):  # An open sighting's crops come and go.
-                pictures.append(as_grey(read_photo(site.store.media.path(key))))
-                owners.append(id_)
-    totals: dict[int, Floats] = {}
-    for id_, vector in zip(owners, site.encoder().embed(pictures) if owners else (), strict=True):
-        totals[id_] = totals.get(id_, 0) + vector
-    vectors = (totals.get(each.id, each.vector) for each in sightings)
-    return [vector / np.linalg.norm(vector) for vector in vectors]
+def grey_vectors(site: Site, session: Session, sightings: Sequence[Sighting]) -> dict[int, Floats]:
+    """Describe sightings, by id, as an infrared camera would. Those without crops are left out."""
+    vectors = {each.id: each.vector for each in sightings if each.is_monochrome}
+    coloured = [each for each in sightings if not each.is_monochrome]
+    looks = looks_of(site, session, coloured, CROPS_COMPARED, "grey", partial(_describe, site))
+    for sighting, own in zip(coloured, looks, strict=True):
+        if own:
+            vectors[sighting.id] = mean_vector(np.array([look.vector for look in own]))
+    return vectors
 
 
 def compared_in_grey(
-    site: Site,
-    session: Session,
-    found: Sequence[Sighting],
-    query: Floats,
-    grey_query: Floats,
-    *,
-    lacks_colour: bool,
+    found: Sequence[Sighting], looks: Floats, grey: dict[int, Floats], query: Floats, sought: Floats
 ) -> Floats:
-    """Return vectors whose cosine with `query` is each sighting's score."""
-    looks = np.stack([sighting.vector for sighting in found])
-    places = [
-        place
-        for place, sighting in enumerate(found)
-        if sighting.is_monochrome or (lacks_colour and place < MOST_REDESCRIBED)
-    ]
-    if places:
-        grey = np.stack(grey_vectors(site, session, [found[place] for place in places]))
-        looks[places] = matching.rescored(looks[places], query, grey @ grey_query)
+    """Turn the looks of those in `grey`, so that their cosine with `query` is their score."""
+    if places := [place for place, sighting in enumerate(found) if sighting.id in grey]:
+        scores = np.stack([grey[found[place].id] for place in places]) @ sought
+        looks[places] = matching.rescored(looks[places], query, scores)
     return looks
+
+
+def _describe(site: Site, crops: Sequence[Pixels], _vectors: Floats) -> list[Look]:
+    return [Look(vector) for vector in site.encoder().embed([*map(as_grey, crops)])]

@@ -1,42 +1,25 @@
-"""Describing sightings by the part of the body that a photo shows."""
+"""Comparing only what a photo and a sighting both show."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.services.crop_looks import Look, looks_of
 from app.services.site import Site
 from reid.crops import Floats, Pixels
-from reid.errors import UnreadablePhoto
+from reid.encoder import mean_vector
 from reid.matching import unit
-from reid.partial import Part, shared_part
+from reid.partial import ROWS, Part, shared_part
 from reid.partial_model import PartModel
-from reid.photos import read_photo
-from storage.schema import Crop, Sighting
-from tracker.prefetch import prefetch
+from storage.schema import Sighting
+from tracker.sightings import BOX
 
-CROPS_COMPARED, BATCH = 3, 64
-CROPS_REMEMBERED = 16_384
-"""Rejecting a match, showing more and "last seen" all ask about the same crops again."""
-
-
-@dataclass
-class _Look:
-    is_known: bool = False
-    is_whole: bool = True
-    vector: Floats | None = None
-    """Of what the crop and the photo both show, if anything."""
-
-
-@lru_cache(CROPS_REMEMBERED)
-def _look(_encoder_sha256: str, _crop: Path, _part: Part) -> _Look:
-    return _Look()
+CROPS_COMPARED = 3
+SQUAT = 1.75
+"""A sighting whose boxes are mostly less than this much taller than wide may be half hidden."""
 
 
 def described_by(
@@ -50,50 +33,48 @@ def described_by(
     vectors = np.stack([sighting.vector for sighting in sightings])
     if not shared_part(part, Part.whole):
         return vectors
-    looks: dict[int, list[_Look]] = defaultdict(list)
-    unknown: list[tuple[_Look, Path, Floats]] = []
-    for start in range(0, len(sightings), BATCH):
-        ids = [sighting.id for sighting in sightings[start : start + BATCH]]
-        crops = select(Crop.sighting_id, Crop.media_key, Crop.vector)
-        crops = crops.where(Crop.sighting_id.in_(ids)).order_by(Crop.quality.desc(), Crop.id)
-        for sighting_id, key, vector in session.execute(crops):
-            if len(looks[sighting_id]) < CROPS_COMPARED:
-                path = site.store.media.path(key)
-                looks[sighting_id].append(look := _look(model.card.encoder_sha256, path, part))
-                unknown += [] if look.is_known else [(look, path, vector)]
-    batches = (_read(unknown[start : start + BATCH]) for start in range(0, len(unknown), BATCH))
-    with closing(prefetch(batches, 2)) as ready:
-        for read in filter(None, ready):
-            _work_out(site, model, read, part)
-    for vector, sighting in zip(vectors, sightings, strict=True):
-        own = looks[sighting.id]
+    describe = partial(_describe, site, model, part)
+    looks = looks_of(site, session, sightings, CROPS_COMPARED, part, describe)
+    for vector, own in zip(vectors, looks, strict=True):
         if parts := [look.vector for look in own if look.vector is not None]:
-            total = np.sum(parts, 0)
-            vector *= sum(look.is_whole for look in own) / len(own)
-            vector += total / np.linalg.norm(total)
+            vector *= sum(look.part == Part.whole for look in own) / len(own)
+            vector += mean_vector(np.stack(parts))
     return unit(vectors)
 
 
-def _read(crops: Sequence[tuple[_Look, Path, Floats]]) -> list[tuple[_Look, Pixels, Floats]]:
-    read = []
-    for look, path, vector in crops:
-        with suppress(UnreadablePhoto):  # An open sighting's crops come and go.
-            read.append((look, read_photo(path), vector))
-    return read
+def as_whole_bodies(site: Site, session: Session, sightings: Sequence[Sighting]) -> Floats:
+    """Return sightings' vectors, mending those that were made from a stretched part of a body.
+
+    Only squat sightings' crops are read, so most cost nothing.
+    """
+    vectors = np.stack([sighting.vector for sighting in sightings])
+    if not (model := PartModel.of(site.encoder_file)):
+        return vectors
+    vector_of = {sighting.id: vector for sighting, vector in zip(sightings, vectors, strict=True)}
+    boxes = select(Sighting.id, Sighting.boxes).where(Sighting.id.in_(vector_of))
+    ids = {id_ for id_, own in session.execute(boxes) if _is_squat(own)}
+    squat = [sighting for sighting in sightings if sighting.id in ids]
+    describe = partial(_describe, site, model, Part.whole)
+    looks = looks_of(site, session, squat, CROPS_COMPARED, Part.whole, describe)
+    for sighting, own in zip(squat, looks, strict=True):
+        if parts := [look.vector for look in own if look.vector is not None]:
+            # Stretched from the head down, a part says as much as its estimate does.
+            kept = sum(ROWS[look.part][0] == 0 for look in own) * sighting.vector
+            vector_of[sighting.id][:] = mean_vector(np.stack([kept, *parts]))
+    return vectors
 
 
-def _work_out(
-    site: Site, model: PartModel, read: Sequence[tuple[_Look, Pixels, Floats]], part: Part
-) -> None:
-    looks, pictures, vectors = zip(*read, strict=True)
-    compared, cuts = [], []
-    views = model.views(pictures, np.stack(vectors))
-    for look, picture, view in zip(looks, pictures, views, strict=True):
-        look.is_whole = view.part == Part.whole
-        if shared := shared_part(part, view.part):
-            compared.append(look)
-            cuts.append((view.cut(picture, shared), shared))
-    for look, vector in zip(compared, model.embed(site.encoder(), cuts), strict=True):
-        look.vector = vector
-    for look in looks:
-        look.is_known = True
+def _is_squat(boxes: bytes) -> bool:
+    left, top, right, bottom = np.frombuffer(boxes, BOX)["xyxy"].T
+    return bool(2 * np.count_nonzero(bottom - top < SQUAT * (right - left)) > len(top))
+
+
+def _describe(
+    site: Site, model: PartModel, part: Part, crops: Sequence[Pixels], vectors: Floats
+) -> list[Look]:
+    views, cuts = model.views(crops, vectors), {}
+    for place, (crop, view) in enumerate(zip(crops, views, strict=True)):
+        if (shared := shared_part(part, view.part)) and shared != Part.whole:
+            cuts[place] = view.cut(crop, shared), shared
+    found = dict(zip(cuts, model.embed(site.encoder(), [*cuts.values()]), strict=True))
+    return [Look(found.get(place), view.part) for place, view in enumerate(views)]

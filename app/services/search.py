@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from app.errors import UserError
 from app.services.metrics import timed_search
 from app.services.monochrome_matching import compared_in_grey, grey_vectors, has_monochrome
-from app.services.partial_matching import described_by
+from app.services.partial_matching import as_whole_bodies, described_by
 from app.services.sightings import WITH_PLACE, Seen, check_scope
 from app.services.site import Site
 from app.services.wording import ago
@@ -68,17 +68,20 @@ class Query:
 
     @classmethod
     def of_photos(cls, site: Site, crops: Sequence[Pixels], *, as_whole: bool = False) -> "Query":
-        encoder, most = site.encoder(), Part.whole
+        encoder, parts = site.encoder(), [Part.whole] * len(crops)
         vectors = encoder.embed(crops)
         if not as_whole and (model := PartModel.of(encoder.model)):
             views = model.views(crops, vectors)
             for vector, crop, view in zip(vectors, crops, views, strict=True):
                 if view.part != Part.whole:
                     vector[:] = model.embed(encoder, [(view.cut(crop, view.part), view.part)])[0]
-            most = max((view.part for view in views), key=share_of_body)
-        grey = mean_vector(encoder.embed([*map(as_grey, crops)])) if most == Part.whole else None
-        lacks_colour = any(is_monochrome([crop]) for crop in crops)
-        return cls(mean_vector(vectors), lacks_colour, part=most, grey_vector=grey)
+            parts = [view.part for view in views]
+        greys = [*map(as_grey, compress(crops, (part == Part.whole for part in parts)))]
+        grey = mean_vector(encoder.embed(greys)) if greys else None
+        # Beside a colour photo, a monochrome one helps only where grey is compared with grey.
+        coloured = vectors[[not is_monochrome([crop]) for crop in crops]]
+        vector = mean_vector(coloured if len(coloured) else vectors)
+        return cls(vector, not len(coloured), part=max(parts, key=share_of_body), grey_vector=grey)
 
     @property
     def matched_part(self) -> Part:
@@ -93,9 +96,9 @@ class Query:
             return f"Matched on: {Part.whole}, from the sightings that you confirmed."
         return f"Matched on: {self.part}. The rest is not in view, so matches are less certain."
 
-    def combined(self, session: Session, encoder_id: int) -> Floats:
+    def combined(self, site: Site, session: Session, encoder_id: int) -> Floats:
         examples = [] if self.vector is None else [self.vector]
-        examples += _vectors(session, self.confirmed, encoder_id)
+        examples += _vectors(site, session, self.confirmed, encoder_id)
         if not examples:
             raise UserError("The encoder has changed since this search began. Start a new one.")
         return mean_vector(np.stack(examples))
@@ -126,7 +129,7 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
     with site.store.database.read() as session:
         encoder_id = encoders.require(session, model.sha256).id
         check_scope(session, scope)
-        vector = query.combined(session, encoder_id)
+        vector = query.combined(site, session, encoder_id)
         count = max(top, CANDIDATES) + len(judged)
         found = [each for each, _ in site.store.index.nearest(session, vector, scope, count)]
         looks = np.reshape([sighting.vector for sighting in found], (-1, len(vector)))
@@ -134,10 +137,12 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
             by_part = described_by(site, session, parts, found, part)
             looks = matching.pooled(by_part, looks, CANDIDATES, thresholds)
             thresholds = parts.card.thresholds[part]
-        elif found and (query.is_monochrome or has_monochrome(session)):
-            found, looks = _allowing_for_grey(site, session, query, vector, scope, found)
-        rejected = np.reshape(_vectors(session, query.rejected, encoder_id), (-1, len(vector)))
-        scores = matching.refined(looks, vector, rejected)
+        elif found:
+            looks = as_whole_bodies(site, session, found)
+            if query.is_monochrome or has_monochrome(session):
+                found, looks = _allowing_for_grey(site, session, query, vector, scope, found, looks)
+        rejected = _vectors(site, session, query.rejected, encoder_id)
+        scores = matching.refined(looks, vector, np.reshape(rejected, (-1, len(vector))))
         strong = _strong_ids(found, looks, vector, thresholds)
         if part != Part.whole:  # A stranger in the same coat stands out from the crowd too.
             strong &= {s.id for s in compress(found, looks @ vector >= thresholds.strong)}
@@ -157,19 +162,29 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
 
 
 def _allowing_for_grey(
-    site: Site, session: Session, query: Query, vector: Floats, scope: Scope, found: list[Sighting]
+    site: Site,
+    session: Session,
+    query: Query,
+    vector: Floats,
+    scope: Scope,
+    found: list[Sighting],
+    looks: Floats,
 ) -> tuple[list[Sighting], Floats]:
     """Add the monochrome sightings that colour kept out of reach, and rank all of them afresh."""
-    current = Sighting.id.in_(query.confirmed), Sighting.encoder_id == found[0].encoder_id
-    confirmed = session.scalars(select(Sighting).where(*current).limit(CANDIDATES)).all()
+    confirmed = _current(session, query.confirmed[:CANDIDATES], found[0].encoder_id)
     examples = [] if query.grey_vector is None else [query.grey_vector]
-    if not (examples := examples + grey_vectors(site, session, confirmed)):
-        return found, np.stack([sighting.vector for sighting in found])
-    grey, known = mean_vector(np.stack(examples)), {sighting.id for sighting in found}
-    near = site.store.index.nearest(session, grey, scope, len(found))
-    found = found + [each for each, _ in near if each.is_monochrome and each.id not in known]
+    if not (examples := [*examples, *grey_vectors(site, session, confirmed).values()]):
+        return found, looks
+    sought, known = mean_vector(np.stack(examples)), {sighting.id for sighting in found}
+    near = site.store.index.nearest(session, sought, scope, len(found))
+    more = [each for each, _ in near if each.is_monochrome and each.id not in known]
     lacks_colour = query.is_monochrome and all(sighting.is_monochrome for sighting in confirmed)
-    looks = compared_in_grey(site, session, found, vector, grey, lacks_colour=lacks_colour)
+    # A fixed number are embedded again, so that asking for more results changes no score.
+    head = (CANDIDATES + len(query.confirmed) + len(query.rejected)) * lacks_colour
+    compared = [each for place, each in enumerate(found) if place < head or each.is_monochrome]
+    found, looks = found + more, np.vstack([looks, *(each.vector for each in more)])
+    grey = grey_vectors(site, session, compared + more)
+    looks = compared_in_grey(found, looks, grey, vector, sought)
     order = np.argsort(-looks @ vector, kind="stable")
     return [found[place] for place in order], looks[order]
 
@@ -224,6 +239,13 @@ def _strong_ids(
     return {sighting.id for sighting in compress(best, marks)}
 
 
-def _vectors(session: Session, ids: Sequence[int], encoder_id: int) -> list[Floats]:
-    current = select(Sighting.vector).where(Sighting.id.in_(ids), Sighting.encoder_id == encoder_id)
-    return list(session.scalars(current))
+def _vectors(site: Site, session: Session, ids: Sequence[int], encoder_id: int) -> list[Floats]:
+    sightings = _current(session, ids, encoder_id)
+    return list(as_whole_bodies(site, session, sightings)) if sightings else []
+
+
+def _current(session: Session, ids: Sequence[int], encoder_id: int) -> Sequence[Sighting]:
+    if not ids:
+        return []
+    wanted = Sighting.id.in_(ids), Sighting.encoder_id == encoder_id
+    return session.scalars(select(Sighting).where(*wanted)).all()

@@ -119,7 +119,7 @@ def _make(
         if len(_active(session)) >= MOST_ACTIVE:
             raise UserError(f"At most {MOST_ACTIVE} watches can be active. End one first.")
         encoder_id = encoders.require(session, sha256).id
-        vector = query.combined(session, encoder_id)
+        vector = query.combined(site, session, encoder_id)
         for key, crop in pictures.items():
             site.store.media.put(key, as_jpeg(sized(crop, min(len(crop), MAX_CROP_HEIGHT))))
         watch = Watch(name=name, reason=reason, sensitivity=terms.sensitivity, actor=actor)

@@ -66,7 +66,7 @@ def test_several_photos_are_one_query(indexed, photos):
 def test_a_search_for_someone_absent_says_so(indexed, tmp_path):
     Image.fromarray(sample_photos()["zidane"][40:, 740:1150]).save(tmp_path / "absent.jpg")
     output = indexed("search", tmp_path / "absent.jpg").stdout
-    assert "no match.\nMatched on: upper body." in output
+    assert "no match.\n" in output
     assert "Searched 14 s of footage from 2 cameras" in output
     assert "may not be in the footage" in indexed("search", tmp_path / "absent.jpg", "--all").stdout
 

@@ -7,20 +7,22 @@ import numpy as np
 import pytest
 
 import reid
-from app.services import decisions, saved_searches, watches
+from app.services import decisions, erasing, saved_searches, watches
 from app.services.pictures import as_jpeg
 from app.services.query_photos import people_in
 from app.services.search import Query, search
+from reid.colours import as_grey
 from reid.crops import resize
 from reid.model_file import ModelFile
 from reid.partial import Part, shared_part
 from reid.partial_fitting import fit
 from reid.partial_model import SUFFIX, PartModel
 from reid.training.recipe import read_recipe
-from storage.schema import Crop
+from storage.schema import Crop, Sighting
 from storage.scope import Scope
 from tests import media
 from tests.stores import add_recording
+from tracker.sightings import BOX
 
 
 def rows(name, top, bottom):
@@ -43,6 +45,8 @@ def store(site, *pictures):
     ids = add_recording(site, "door", [(vector, 20 * n) for n, vector in enumerate(vectors)])
     with site.store.database.write() as session:
         for id_, picture, vector in zip(ids, pictures, vectors, strict=True):
+            box = 0, 1, (0, 0, picture.shape[1], len(picture))
+            session.get(Sighting, id_).boxes = np.array([box], BOX).tobytes()
             site.store.media.put(key := f"crops/{id_}.jpg", as_jpeg(picture))
             session.add(Crop(sighting_id=id_, seconds=0, quality=1, media_key=key, vector=vector))
 
@@ -94,6 +98,35 @@ def test_a_stored_half_is_compared_as_a_half_and_a_lost_crop_by_its_vector(site)
     found = scores(site, Query.of_photos(site, [rows("pale", 0, 0.5)]))
     assert list(found) == [1, 3, 2]
     assert found[1] > 0.95
+
+
+def test_a_half_hidden_sighting_is_not_compared_stretched(site):
+    pictures = rows("pale", 0.5, 1), rows("dark", 0.5, 1), media.person("pale")
+    store(site, *pictures)
+    half, _, whole = site.encoder().embed(pictures)
+    found = scores(site, Query(whole))
+    assert list(found) == [3, 1, 2]
+    assert found[1] > half @ whole + 0.05
+    assert scores(site, Query(None, confirmed=[1]))[3] == pytest.approx(found[1], abs=0.01)
+
+
+def test_a_grey_photo_beside_a_colour_one_loses_no_colour(site):
+    alone = Query.of_photos(site, [pale := media.person("pale")])
+    both = Query.of_photos(site, [pale, as_grey(pale)])
+    assert not both.is_monochrome
+    assert both.vector == pytest.approx(alone.vector, abs=0.01)
+
+
+def test_erasing_reaches_grey_and_partial_searches_and_watches(site):
+    store(site, pale := media.person("pale"), media.person("dark"))
+    photos = as_grey(pale), rows("pale", 0.5, 1), media.person("dark")
+    for number, photo in enumerate(photos, 1):
+        saved_searches.from_photos(site, Query.of_photos(site, [photo]), "test")
+        watches.from_photos(site, [photo], watches.Terms(f"number {number}"), "test")
+    planned = erasing.plan(site, 1)
+    named = " ".join([*planned.watches.values(), *planned.kept])
+    assert planned.searches == [1, 2]
+    assert [f"number {number}" in named for number in (1, 2, 3)] == [True, True, False]
 
 
 def test_a_reopened_search_keeps_its_part_until_a_match_is_confirmed(site):
