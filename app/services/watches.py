@@ -133,7 +133,7 @@ def _make(
         if len(_active(session)) >= MOST_ACTIVE:
             raise UserError(f"At most {MOST_ACTIVE} watches can be active. End one first.")
         encoder_id = encoders.require(session, sha256).id
-        vector = query.combined(session, encoder_id)
+        vector = query.combined(site, session, encoder_id)
         watch = Watch(name=name, reason=reason, sensitivity=terms.sensitivity, actor=actor)
         watch.vector, watch.encoder_id, watch.picture_keys = vector, encoder_id, list(pictures)
         watch.ends_at = now() + timedelta(hours=terms.hours)
