@@ -165,7 +165,7 @@ class MediaStore:
     def _either(
         self, key: str, here: Callable[[Path], T], there: Callable[[SharedMedia, str], T]
     ) -> T:
-        """A spooled file is at least as new as its shared copy, and goes only once that is whole."""
+        """A spooled file is at least as new as its shared copy, and stays until that is whole."""
         if not (shared := self._shared_for(key)):
             return here(self.path(key))
         if _is_live(key):

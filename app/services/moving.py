@@ -55,8 +55,8 @@ def move_media(site: Site, url: str, actor: str, progress: Progress = iter) -> C
     is_home = Path(url).expanduser().resolve() == store.media_at(None).root.resolve()
     target = store.media_at(None if is_home else media_home.newly_marked(url, site.s3_access))
     try:
-        if _is_same_place(source, target):
-            raise UserError(f"The media is at {source.place} already.")
+        if _is_same_place(source, target) or target.place.startswith(f"{source.place}/"):
+            raise UserError(f"The media is at {source.place} already. Name a place outside that.")
         with store.keeping_files():
             copied = copy_media(store.database, source, target, progress)
             with store.database.write() as session:

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def send_soon(site: Site, camera_id: int, takes: Sequence[Take]) -> None:
-    """Call this before each commit. Files go before their rows, unless that would hold alerts up."""
+    """Call this before each commit. Files go before their rows, unless alerts would be late."""
     if not (shared := site.store.media.shared):
         return
     name, patience = f"send {camera_id}", PATIENCE_SECONDS

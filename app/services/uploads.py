@@ -1,4 +1,4 @@
-"""Uploaded videos, which wait on this machine's disk until the operator has checked their import."""
+"""Uploaded videos, which wait on this machine until the operator has checked their import."""
 
 import re
 import shutil
