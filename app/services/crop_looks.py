@@ -81,7 +81,8 @@ def _read(
     site: Site, crops: Sequence[tuple[_Slot, str, Floats]]
 ) -> list[tuple[_Slot, Pixels, Floats]]:
     read = []
-    for slot, key, vector in crops:
-        with suppress(UnreadablePhoto):  # An open sighting's crops come and go.
-            read.append((slot, read_photo(site.store.media.path(key)), vector))
+    with site.store.media.as_paths([key for _, key, _ in crops]) as paths:
+        for slot, key, vector in crops:
+            with suppress(UnreadablePhoto):  # An open sighting's crops come and go.
+                read.append((slot, read_photo(paths[key]), vector))
     return read

@@ -25,7 +25,6 @@ from app.services.site import Site
 from storage import jobs
 from storage.encoders import EncoderReplaced
 from storage.errors import StoreError, Unavailable, is_disk_full
-from storage.media import sha256_of
 from storage.schema import Discard, Job, JobStatus, Recording, Sighting
 from tracker.pipeline import Step, track
 from tracker.sightings import Sighting as Tracked
@@ -101,15 +100,14 @@ class _Indexing:
         site = self._site
         if self._claimed.attempts > MAX_ATTEMPTS:
             raise UnreadableVideo(f"indexing it was cut off {MAX_ATTEMPTS} times")
-        path = site.store.media.path(self._claimed.media_key)
-        video = VideoFile(path)
+        video = VideoFile(site.store.media.source(key := self._claimed.media_key))
         loading_started = time.perf_counter()
         detector, encoder = site.detector(), site.encoder()
         detector.prepare(video.height, video.width)
         encoder.prepare()
         self._started += time.perf_counter() - loading_started
 
-        recording = start_recording(site, self._claimed, sha256_of(path))
+        recording = start_recording(site, self._claimed, site.store.media.sha256(key))
         if recording.is_complete:
             self._finish_as_duplicate(recording)
             return

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy.orm import Session
 
-from app.services import outages
+from app.services import outages, shipping
 from app.services.live_recordings import Take, close_sightings, segment_rows, store_take
 from app.services.live_sightings import Changes, LiveSightings
 from app.services.site import Site
@@ -101,7 +101,8 @@ class Keeper:
         parts: list[tuple[Take, list[Segment], Changes]] = []
         try:
             for take, sightings in takes:
-                parts.append((take, segment_rows(site, take), sightings.prepare()))
+                parts.append((take, segment_rows(take), sightings.prepare()))
+            shipping.send_soon(site, self._feed.camera_id, [take for take, _ in takes])
             # Alerts are followed by their ids, so those must commit in order.
             with site.store.database.write(shared=not has_alert) as session:
                 ids = self._store(session, parts, over)

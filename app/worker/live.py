@@ -12,6 +12,7 @@ from sqlalchemy import select
 from app.services import feed_states, feeds, notifying, retention, uploads, watches
 from app.services.linking import link_pending
 from app.services.live_recordings import finish_abandoned
+from app.services.shipping import LEFTOVER_SECONDS, send_leftovers
 from app.services.site import Site
 from app.worker.camera import LiveCamera
 from app.worker.threads import log, repeat
@@ -39,6 +40,7 @@ class Live:
         repeat("Linking", self._link, LINK_SECONDS, stopping)
         repeat("Recovering recordings", self._tidy, TIDY_SECONDS, stopping)
         repeat("Retention", partial(retention.retain, site), RETAIN_SECONDS, stopping)
+        repeat("Sending the spool", partial(send_leftovers, site), LEFTOVER_SECONDS, stopping)
         repeat("Clearing alerts", partial(notifying.clear_sent, site, targets), 2, stopping)
         for target in targets:  # Each has a thread, so that one that hangs delays no other.
             repeat("Sending alerts", partial(self._send, target), SEND_SECONDS, stopping)
