@@ -23,18 +23,19 @@ HEAD = [
 
 
 @contextmanager
-def running():
+def running(under=()):
+    """`under` is a command that runs each node."""
     # The paths of Ray's sockets must be short, which those in pytest's folders are not.
     with (
         tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as folder,
-        closing(Cluster(Path(folder))) as cluster,
+        closing(Cluster(Path(folder), under)) as cluster,
     ):
         yield cluster
 
 
 class Cluster:
-    def __init__(self, folder):
-        self.folder, self.nodes, self._port = folder, [], free_port()
+    def __init__(self, folder, under):
+        self.folder, self.nodes, self._port, self._under = folder, [], free_port(), under
         self.variables = {
             "CROSSCAM_RAY_ADDRESS": f"127.0.0.1:{self._port}",
             "RAY_AUTH_MODE": "token",
@@ -69,7 +70,7 @@ class Cluster:
         own |= QUIET | {name: v for name, v in self.variables.items() if name.startswith("RAY_")}
         own |= {"HOME": str(self.folder), "PYTHONUNBUFFERED": "1"} | variables
         output = self.folder / f"node-{secrets.token_hex(4)}"
-        self.nodes.append(Node(command, own, output))
+        self.nodes.append(Node([*self._under, *command], own, output))
         return self.nodes[-1]
 
 

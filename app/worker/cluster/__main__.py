@@ -24,7 +24,7 @@ if __name__ == "__main__":
     stop_with_parent()
     logging.basicConfig(format="%(asctime)s cluster: %(message)s")
     log.setLevel(logging.INFO)
-    with open(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as reason:
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as reason:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Ray prints what the nodes say.
         try:
             with suppress(KeyboardInterrupt):

@@ -25,8 +25,8 @@ class Order:
     settings: bytes = field(repr=False)
     """Those that replace the node's own. Pickled, since only this version can read them."""
     encoder_sha256: str
-    mark_key: str
-    """A file in the site's media, which a node with a folder of its own does not find."""
+    mark: str | None
+    """A file that only those who share the site's data folder find, if the media is there."""
     sqlite_host: str | None
 
 

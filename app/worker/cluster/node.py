@@ -20,6 +20,7 @@ from app.worker.cluster.entry import Order, without_database
 from app.worker.threads import Complaints, log, switch_threads_often
 from reid.errors import ModelError
 from storage import jobs
+from storage.errors import MediaUnavailable
 from storage.schema import JobStatus
 
 FILE_NICENESS = 10
@@ -74,34 +75,33 @@ def run_camera(order: Order, camera_id: int, stopping: threading.Event) -> str:
 
 def _site_for(order: Order) -> Site:
     """Keep the models between calls. Ray never lends a process to another dispatcher."""
+    _start_logging()
     given = ray.get_runtime_context().get_assigned_resources()
     cores, device = int(given.get("CPU", 1)), "cuda" if given.get("GPU") else "cpu"
     if (key := f"{cores} {device}") not in _site_by_key:
         _site_by_key.clear()
-        _site_by_key[key] = _open_site(order, cores, device)
+        _site_by_key[key] = open_site(order, cores, device)
     return _site_by_key[key]
 
 
-def _open_site(order: Order, cores: int, device: str) -> Site:
-    _start_logging()
+def open_site(order: Order, cores: int, device: str) -> Site:
     if order.sqlite_host not in (None, socket.gethostname()):
         raise Unfit("SQLite serves one machine only. Set database_url to a PostgreSQL server.")
+    if order.mark and not os.access(order.mark, os.R_OK):
+        raise Unfit("It does not see the site's media. Set media_url to what all nodes share.")
     settings = load_settings().model_copy(update=pickle.loads(order.settings) | {"device": device})
     site = Site(settings, log.info)
     site.options = replace(site.options, cores=cores)
     if site.encoder_file.sha256 != order.encoder_sha256:
         raise Unfit(f"Its encoder {site.encoder_file.name} is not the same file as the site's.")
-    if not _sees_media(site, order):
-        raise Unfit("It does not see the site's media. Set media_url to what all nodes share.")
+    if (shared := site.store.media.shared) and shared.folder:
+        try:
+            shared.check()
+        except MediaUnavailable as error:
+            raise Unfit(str(error)) from error
     site.encoder()
     site.detector()
     return site
-
-
-def _sees_media(site: Site, order: Order) -> bool:
-    # Opening the store would make the site's data folder on a machine that does not share it.
-    is_missing = not getattr(site.settings, "media_url", None) and not site.settings.data_dir.is_dir()
-    return not is_missing and site.store.media.stamp(order.mark_key) is not None
 
 
 @cache
