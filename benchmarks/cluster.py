@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -16,6 +17,9 @@ import psutil
 from benchmarks.common import FOOTAGE, command, environment
 from tests import cluster
 
+VIDEOS = ["pets09/view1.mp4", "pets09/view6.mp4", "adl-rundle-6/street.mp4", "intel-room/room.mp4"]
+SAMPLE_SECONDS = 0.5
+
 
 class Timing(NamedTuple):
     indexing: float
@@ -25,36 +29,40 @@ class Timing(NamedTuple):
     sightings: int
 
 
-def processor_seconds(ray: cluster.Cluster) -> float:
-    """Count the cluster's processes, and all that have ended under them or under this one."""
-    seconds = sum(os.times()[2:4])
+def cluster_seconds(ray: cluster.Cluster) -> dict[int, float]:
+    """Processor time by process. Ray does not wait for those that end, which loses theirs."""
+    seconds = {}
     for process in (process for node in ray.nodes for process in node.processes()):
         with suppress(psutil.NoSuchProcess):
-            seconds += sum(process.cpu_times()[:4])
+            seconds[process.pid] = sum(process.cpu_times()[:2])
     return seconds
 
 
 def index(paths: list[Path], ray: cluster.Cluster) -> Timing:
-    with tempfile.TemporaryDirectory() as store:
+    with tempfile.TemporaryDirectory() as store, ThreadPoolExecutor() as pool:
         variables = environment(Path(store)) | (ray.variables if ray.nodes else {})
-        clock, processor = time.perf_counter(), processor_seconds(ray)
-        output = subprocess.check_output(command("index", *paths, "--json"), env=variables)
-        whole, used = time.perf_counter() - clock, processor_seconds(ray) - processor
+        seconds = cluster_seconds(ray)
+        clock, before = time.perf_counter(), sum([*os.times()[2:4], *seconds.values()])
+        arguments = command("index", *paths, "--json")
+        run = pool.submit(subprocess.check_output, arguments, env=variables)
+        while not wait([run], SAMPLE_SECONDS).done:
+            seconds |= cluster_seconds(ray)
+        whole, output = time.perf_counter() - clock, run.result()
+        used = sum([*os.times()[2:4], *seconds.values()]) - before
     files = [json.loads(line) for line in output.splitlines()]
     return Timing(sum(f["seconds"] for f in files), whole, used, sum(f["sightings"] for f in files))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = [FOOTAGE / name for name in ("pets09", "adl-rundle-6", "intel-room")]
-    parser.add_argument("paths", nargs="*", type=Path, default=default)
+    parser.add_argument("paths", nargs="*", type=Path, default=[FOOTAGE / v for v in VIDEOS])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     cores = sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(0, cores)  # What one task takes, for every process of both sides.
     timings: dict[str, list[Timing]] = {"alone": [], "Ray": []}
     with cluster.running() as ray:
-        index([FOOTAGE / "adl-rundle-6"], ray)  # This converts the models, if need be.
+        index([FOOTAGE / "adl-rundle-6/street.mp4"], ray)  # This converts the models, if need be.
         for _ in range(arguments.rounds):
             timings["alone"].append(index(arguments.paths, ray))
             ray.start_head()

@@ -20,6 +20,11 @@ HEAD = [
     *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
     "--object-store-memory=80000000",
 ]
+HEAD_VARIABLES = {
+    # The head reports even that its statistics are off, unless it has no address to do so.
+    "RAY_USAGE_STATS_REPORT_URL": "none",
+    "RAY_health_check_period_ms": "1000",
+}
 
 
 @contextmanager
@@ -47,8 +52,7 @@ class Cluster:
 
     def start_head(self, cores=0):
         options = [f"--port={self._port}", f"--temp-dir={self.folder}", f"--num-cpus={cores}"]
-        # The head reports even that its statistics are off, unless it has no address to do so.
-        return self._start([*HEAD, *options], {"RAY_USAGE_STATS_REPORT_URL": "none"}).wait()
+        return self._start([*HEAD, *options], HEAD_VARIABLES).wait()
 
     def start_node(self, cores=1, gpus=0, **variables):
         arguments = self.variables["CROSSCAM_RAY_ADDRESS"], str(cores), str(gpus)

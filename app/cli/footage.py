@@ -1,6 +1,6 @@
 """`crosscam index` and `crosscam export-mot`."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from datetime import datetime
 from enum import StrEnum
 from functools import partial
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
 
     from app.services.importing import PlannedFile
+    from app.worker.cluster.process import Dispatch
     from storage.schema import Job
 
 
@@ -45,42 +46,11 @@ def index(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line per file.")] = False,
 ) -> None:
     """Find the people in recordings, and link them across cameras."""
-    from app.services.importing import enqueue
-    from app.services.indexing import see_through
-    from app.worker.cluster.remote import Dispatch
-    from storage.schema import JobStatus
+    from app.settings import load_settings
+    from app.worker.cluster.process import Dispatch
 
-    site = open_site()
-    files = _plan(paths, camera, start, site.settings.time_zone)
-    is_local = not site.settings.ray_address
-    if not all(planned.problem for planned in files):
-        if is_local:
-            site.encoder()
-            site.detector()
-        catch_up_with_encoder(site)
-    job_ids = enqueue(site, files, actor())
-    any_refused, finished_seconds = False, 0.0
-    with ExitStack() as stack:
-        finish = partial(see_through, site)
-        if not is_local:
-            finish = partial(stack.enter_context(closing(Dispatch(job_ids))).see_through, site)
-        bar = stack.enter_context(progress_bar())
-        task = bar.add_task("", total=sum(planned.seconds for planned in files))
-
-        def advance(seconds: float) -> None:
-            bar.update(task, completed=finished_seconds + seconds)
-
-        for number, (planned, job_id) in enumerate(zip(files, job_ids, strict=True), 1):
-            bar.update(task, description=f"{number}/{len(files)} {planned.name}")
-            try:
-                job = finish(job_id, advance)
-            except KeyboardInterrupt:
-                say("Stopped. To index the files still waiting, run this again or start the app.")
-                raise
-            finished_seconds += planned.seconds
-            any_refused |= job.status == JobStatus.refused
-            _report(planned, job, as_json)
-    raise typer.Exit(any_refused)
+    with closing(Dispatch()) if load_settings().ray_address else nullcontext() as dispatch:
+        _index(paths, camera, start, as_json, dispatch)
 
 
 def export_mot(
@@ -93,6 +63,49 @@ def export_mot(
 
     rows = mot.export_mot(open_site(), camera, file, by_person=ids == Ids.person, actor=actor())
     say(f"Wrote {rows:,} rows to {file}.")
+
+
+def _index(
+    paths: list[Path],
+    camera: str | None,
+    start: datetime | None,
+    as_json: bool,
+    dispatch: "Dispatch | None",
+) -> None:
+    from app.services.importing import enqueue
+    from app.services.indexing import see_through
+    from app.worker.cluster.remote import follow
+    from storage.schema import JobStatus
+
+    site = open_site()
+    files = _plan(paths, camera, start, site.settings.time_zone)
+    if not all(planned.problem for planned in files):
+        if not dispatch:
+            site.encoder()
+            site.detector()
+        catch_up_with_encoder(site)
+    job_ids = enqueue(site, files, actor())
+    if dispatch:
+        dispatch.begin(job_ids)
+    finish = partial(follow, dispatch) if dispatch else see_through
+    any_refused, finished_seconds = False, 0.0
+    with progress_bar() as bar:
+        task = bar.add_task("", total=sum(planned.seconds for planned in files))
+
+        def advance(seconds: float) -> None:
+            bar.update(task, completed=finished_seconds + seconds)
+
+        for number, (planned, job_id) in enumerate(zip(files, job_ids, strict=True), 1):
+            bar.update(task, description=f"{number}/{len(files)} {planned.name}")
+            try:
+                job = finish(site, job_id, advance)
+            except KeyboardInterrupt:
+                say("Stopped. To index the files still waiting, run this again or start the app.")
+                raise
+            finished_seconds += planned.seconds
+            any_refused |= job.status == JobStatus.refused
+            _report(planned, job, as_json)
+    raise typer.Exit(any_refused)
 
 
 def _plan(

@@ -1,7 +1,9 @@
 """The dispatcher's process. It stops when its input closes, and its output says why it gave up."""
 
+import json
 import logging
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -12,22 +14,25 @@ from app.worker.cluster.connecting import connect
 from app.worker.threads import log, stop_with_parent
 
 
-def dispatch(span: list[int]) -> None:
+def dispatch() -> None:
     site = Site(load_settings())
     connect(site.settings.ray_address or "")
     from app.worker.cluster.dispatcher import Dispatcher
 
-    Dispatcher(site, range(span[0], span[1] + 1) if span else None).run()
+    if line := sys.stdin.readline():
+        job_ids = json.loads(line)
+        stop_with_parent()
+        Dispatcher(site, None if job_ids is None else set(job_ids)).run()
 
 
 if __name__ == "__main__":
-    stop_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when this ends.
     logging.basicConfig(format="%(asctime)s cluster: %(message)s")
     log.setLevel(logging.INFO)
     with os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8") as reason:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Ray prints what the nodes say.
         try:
             with suppress(KeyboardInterrupt):
-                dispatch([int(argument) for argument in sys.argv[1:]])
+                dispatch()
         except EXPECTED as error:
             print(error, file=reason)
