@@ -23,10 +23,10 @@ from storage.schema import Job
 
 RETRY_SECONDS = 10
 
-ray.cloudpickle.register_pickle_by_value(entry)  # type: ignore[attr-defined,no-untyped-call]
+ray.cloudpickle.register_pickle_by_value(entry)  # type: ignore[no-untyped-call]
 # By default, a process ends after each task that has a GPU, and its models with it.
 _index_file = ray.remote(max_retries=MAX_ATTEMPTS, max_calls=0)(entry.index_file)
-_CameraActor: Any = ray.remote(
+_CameraActor = ray.remote(  # type: ignore[call-overload]
     max_concurrency=2,
     scheduling_strategy="SPREAD",
     # An environment of its own also keeps it out of a process that a file has made nice.

@@ -76,7 +76,7 @@ def run_camera(order: Order, camera_id: int, stopping: threading.Event) -> str:
 def _site_for(order: Order) -> Site:
     """Keep the models between calls. Ray never lends a process to another dispatcher."""
     _start_logging()
-    given = ray.get_runtime_context().get_assigned_resources()
+    given = ray.get_runtime_context().get_assigned_resources()  # type: ignore[no-untyped-call]
     cores, device = int(given.get("CPU", 1)), "cuda" if given.get("GPU") else "cpu"
     if (key := f"{cores} {device}") not in _site_by_key:
         _site_by_key.clear()

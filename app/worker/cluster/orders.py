@@ -11,7 +11,16 @@ from app.worker.cluster.entry import Order
 from storage.media import MediaStore
 
 MARKS = "cluster"
-SHARED = "database_url", "s3", "time_zone", "tracking", "linking", "retention"
+SHARED = (
+    "database_url",
+    "s3",
+    "time_zone",
+    "detector",
+    "encoder",
+    "tracking",
+    "linking",
+    "retention",
+)
 """Cameras are left out, so that their passwords go from the database straight to the node."""
 
 
@@ -21,10 +30,9 @@ def order_for(site: Site) -> Order:
     shared["media_url"] = store.media.shared and store.media.place
     if store.database.is_sqlite or not store.media.shared:
         shared["data_dir"] = settings.data_dir
-    for name, section in {"detector": settings.detector, "encoder": settings.encoder}.items():
-        file = Path(section.model)
-        model = str(file.absolute()) if file.is_file() else section.model
-        shared[name] = section.model_copy(update={"model": model})
+    for name in ("detector", "encoder"):  # A node has another working directory.
+        if (file := Path(shared[name].model)).is_file():
+            shared[name] = shared[name].model_copy(update={"model": str(file.absolute())})
     return Order(
         version=version("crosscam"),
         settings=pickle.dumps(shared),
