@@ -8,7 +8,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgl1 libglib2.0-0 \
     && rm -rf /var/lib/apt/lists/*
 
-RUN --mount=target=/source --mount=type=cache,target=/root/.cache/pip pip install /source
+RUN --mount=target=/source --mount=type=cache,target=/root/.cache/pip pip install "/source[s3]"
 
 RUN useradd --create-home --home-dir /var/lib/crosscam --uid 1000 crosscam
 USER crosscam

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -60,11 +61,11 @@ class MediaStore:
     def read(self, key: str) -> bytes:
         return self._either(key, Path.read_bytes, SharedMedia.read)
 
-    def open(self, key: str) -> IO[bytes]:
+    def open(self, key: str) -> BufferedReader:
         """The file can seek, and fetches only what is read."""
         return self._either(key, lambda path: path.open("rb"), SharedMedia.open)
 
-    def source(self, key: str) -> Path | Callable[[], IO[bytes]]:
+    def source(self, key: str) -> Path | Callable[[], BufferedReader]:
         """Give a path where there is one, since libraries read those faster than open files."""
         return partial(self.open, key) if self._shared_for(key) else self.path(key)
 
@@ -73,7 +74,7 @@ class MediaStore:
 
     def sha256(self, key: str) -> str:
         with self.open(key) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def stamp(self, key: str) -> str | None:
         """Return what changes when a file is replaced, or None if it is gone."""

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from storage.database import Database
 from storage.errors import StoreError
-from storage.schema import Crop, Export, Job, MediaHome, Segment
+from storage.schema import Crop, Export, Job, MediaHome, Segment, Watch
 from storage.shared_media import S3Access, SharedMedia
 
 FILES_TRIED = 3
@@ -60,7 +60,8 @@ def _latest_keys(session: Session) -> list[str]:
     stored.append(select(Segment.media_key).order_by(Segment.recording_id.desc()))
     uploaded = select(Job.media_key).where(~Job.media_key.startswith("file:"))
     stored.append(uploaded.where(Job.status != "duplicate").order_by(Job.id.desc()))
-    return [key for query in stored for key in session.scalars(query.limit(FILES_TRIED))]
+    keys = [key for query in stored for key in session.scalars(query.limit(FILES_TRIED))]
+    return keys + (session.scalar(select(Watch.picture_keys).order_by(Watch.id.desc())) or [])
 
 
 def _holds(shared: SharedMedia, key: str) -> bool:

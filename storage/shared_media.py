@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from storage.errors import MediaUnavailable, StoreError, is_disk_full
 from storage.files import whole_file
@@ -75,7 +75,7 @@ class SharedMedia:
                 self._files.info(self._path(self.mark_name))
             except FileNotFoundError:
                 self._is_known = False
-                raise MediaUnavailable(
+                raise self._away(
                     f"{self.place} is not this site's media: it lacks the file {self.mark_name}. "
                     "Check media_url, and that any share is mounted."
                 ) from None
@@ -91,7 +91,7 @@ class SharedMedia:
         with self._reaching():
             return bytes(self._files.cat_file(self._path(key), start=start, end=end))
 
-    def open(self, key: str) -> IO[bytes]:
+    def open(self, key: str) -> io.BufferedReader:
         return io.BufferedReader(_Ranges(self, key), READ_BYTES)
 
     def put(self, key: str, content: bytes) -> None:
@@ -160,8 +160,11 @@ class SharedMedia:
             for secret in self._secrets:
                 cause = cause.replace(secret, "***")
             message = f"The media at {self.place} cannot be reached: {cause.rstrip('.')}."
-            self._failure = time.monotonic() + REST_SECONDS, message
-            raise MediaUnavailable(message) from None
+            raise self._away(message) from None
+
+    def _away(self, message: str) -> MediaUnavailable:
+        self._failure = time.monotonic() + REST_SECONDS, message
+        return MediaUnavailable(message)
 
 
 class _Ranges(io.RawIOBase):

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from app.services.site import Site
 from app.settings import load_settings
-from tests import cameras, media, postgres
+from tests import cameras, media, postgres, s3
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 STAND_IN_YOLO = SHARED / "models" / "yolo11n.pt"
@@ -35,6 +36,7 @@ def environment(request, tmp_path_factory):
         allowed = json.dumps([str(tmp_path_factory.getbasetemp())])
         patch.setenv("CROSSCAM_ACCESS__IMPORT_FOLDERS", allowed)
         patch.setenv("CROSSCAM_TIME_ZONE", "Europe/Paris")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         if STAND_IN_YOLO.exists():
             patch.setenv("CROSSCAM_DETECTOR__MODEL", str(STAND_IN_YOLO))
         yield
@@ -73,6 +75,43 @@ def database_url(request):
     """A new database on a test's PostgreSQL run, and otherwise None."""
     is_postgres = getattr(request, "param", None) == "postgresql"
     return request.getfixturevalue("postgres_url") if is_postgres else None
+
+
+@pytest.fixture(scope="session")
+def s3_server(environment, tmp_path_factory):
+    if not s3.find_seaweedfs() and not os.environ.get("CI"):
+        pytest.skip("needs SeaweedFS on the PATH")
+    with closing(s3.Server(tmp_path_factory.mktemp("s3"))) as server:
+        server.set_up()
+        yield server
+
+
+@pytest.fixture
+def s3_url(s3_server, monkeypatch):
+    """An empty prefix, with its server in the settings."""
+    for name in ("endpoint", "access_key", "secret_key"):
+        monkeypatch.setenv(f"CROSSCAM_S3__{name.upper()}", getattr(s3_server, name))
+    return s3_server.new_url()
+
+
+@pytest.fixture(params=["folder", "s3"])
+def media_url(request, tmp_path):
+    if request.param == "s3":
+        return request.getfixturevalue("s3_url")
+    (tmp_path / "share").mkdir()
+    return str(tmp_path / "share")
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch, database_url):
+    """Make sites that each have their own data folder, and share the database and the media."""
+    monkeypatch.setenv("CROSSCAM_DATABASE_URL", database_url or f"sqlite:///{tmp_path}/site.db")
+
+    def make(name, media_url):
+        own = {"data_dir": tmp_path / name, "media_url": media_url}
+        return Site(load_settings().model_copy(update=own))
+
+    return make
 
 
 @pytest.fixture

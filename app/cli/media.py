@@ -24,9 +24,7 @@ def move(
         copied = move_media(site, place, actor(), partial(bar.track, description="Copying"))
     results.print(f"Copied {count_of(copied.files, 'file')}.")
     if copied.missing:
-        say(
-            f"Missing already: {count_of(len(copied.missing), 'file')}, such as {copied.missing[0]}."
-        )
+        say(f"Missing: {count_of(len(copied.missing), 'file')}, such as {copied.missing[0]}.")
     say(f"Change media_url to match, on every machine. Once all is well, delete {old}.")
 
 

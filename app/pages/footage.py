@@ -95,7 +95,8 @@ def _show_import(site: Site) -> None:
     if chosen := _check_plan(draft, zone):
         for planned in () if staged else chosen:
             server_files.check(site, planned.file)  # A link may have been changed meanwhile.
-        importing.enqueue(site, chosen, actor())
+        with st.spinner("Storing the files"):
+            importing.enqueue(site, chosen, actor())
         _start_afresh(staged)
 
 

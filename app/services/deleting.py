@@ -36,20 +36,14 @@ def empty_discards(site: Site) -> None:
         with site.store.database.read() as session:
             discards = session.execute(select(Discard.id, Discard.media_key)).all()
         for first in range(0, len(discards), BATCH):
-            done, is_away = [], False
+            done = []
             for id_, key in discards[first : first + BATCH]:
-                try:
+                with suppress(OSError, MediaUnavailable):
                     site.store.media.delete(key)
                     done.append(id_)
-                except OSError:
-                    pass
-                except MediaUnavailable:
-                    is_away = True
-                    break
-            with site.store.database.write() as session:
-                session.execute(delete(Discard).where(Discard.id.in_(done)))
-            if is_away:
-                return
+            if done:
+                with site.store.database.write() as session:
+                    session.execute(delete(Discard).where(Discard.id.in_(done)))
 
 
 def waiting_files(site: Site) -> list[str]:

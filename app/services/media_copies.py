@@ -43,15 +43,18 @@ def copy_media(
 ) -> Copied:
     with rows.read() as session:
         keys, still_open = media_keys(session), open_segment_keys(session)
+        sizes = select(Segment.media_key, Segment.size).where(Segment.sha256.is_not(None))
+        whole_sizes = dict(session.execute(sizes).all()) if source.shared else {}
     own = sorted(filter(MediaStore.owns, keys))
 
     def copy(key: str) -> bool:
         try:
             with target.writing(key) as path:
                 source.copy_to(key, path)
+                # After an outage, the rest of a segment may still be on its camera's machine.
+                return path.stat().st_size >= whole_sizes.get(key, 0)
         except FileNotFoundError:
             return False
-        return True
 
     if source.stamp(floor_plan.KEY):
         copy(floor_plan.KEY)

@@ -91,8 +91,16 @@ def _send_takes(site: Site, shared: SharedMedia, takes: Sequence[Take]) -> None:
         # A segment's row is made from its file, so that stays until both have gone out.
         done = min(take.segments_sent, take.segments_stored)
         for written in take.segments[take.segments_cleared : done]:
-            written.path.unlink(missing_ok=True)
+            _clear(shared, written.path, f"{take.folder}/{written.path.name}")
         take.segments_cleared = done
+
+
+def _clear(shared: SharedMedia, path: Path, key: str) -> None:
+    """A server that hung may have stored an earlier, shorter copy after the whole one."""
+    with suppress(FileNotFoundError):
+        if shared.size(key) != path.stat().st_size:
+            shared.send(path, key)
+        path.unlink()
 
 
 def _has_unsent_sighting(site: Site, take: Take) -> bool:

@@ -130,7 +130,7 @@ def test_embed_saves_names_and_unit_vectors(crosscam, photos, tmp_path):
 def test_doctor_reports_on_everything(indexed):
     report = indexed("doctor").stdout
     subjects = [line.split()[0] for line in report.splitlines()]
-    assert subjects == ["settings", "device", "detector", "encoder", "database", "disk"]
+    assert subjects == ["settings", "device", "detector", "encoder", "database", "media", "disk"]
     assert "2 cameras, 14 s of footage, 4 sightings" in report
 
 
