@@ -2,6 +2,7 @@
 
 import io
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,8 +21,8 @@ READ_BYTES = 2 * 2**20
 PART_BYTES = 20 * 2**20
 """S3 takes 10,000 parts, and these make room for the largest upload."""
 CONNECT_SECONDS, ANSWER_SECONDS = 3, 10
-REST_SECONDS = 3
-"""After a failure, calls fail at once for this long, so that they do not all wait in turn."""
+REST_SECONDS, PATIENCE_SECONDS = 3, 0.5
+"""After a failure: how long nobody asks again, and how long others wait for the one who does."""
 _BUCKET_URL = re.compile(r"s3://([\w.-]+(?:/[\w.=-]+)*)/?", re.ASCII)
 
 
@@ -55,7 +56,8 @@ class SharedMedia:
             raise StoreError("The media's place is a folder, or looks like s3://bucket/prefix.")
         self.mark, self.mark_name = mark, f"crosscam-{mark}"
         self._secrets = [key for key in (access.secret_key, access.access_key) if key]
-        self._is_known, self._failure = False, (0.0, "")
+        self._is_known, self._asking, self._asked_at = False, threading.Lock(), 0.0
+        self._failure: tuple[float, str] | None = None
 
     def leave_mark(self) -> None:
         """The folder or bucket must be there already, since it may only be waiting for a mount."""
@@ -70,16 +72,19 @@ class SharedMedia:
         self.delete(self.mark_name)
 
     def check(self) -> None:
-        with self._explained():
-            try:
-                self._files.info(self._path(self.mark_name))
-            except FileNotFoundError:
-                self._is_known = False
-                raise self._away(
-                    f"{self.place} is not this site's media: it lacks the file {self.mark_name}. "
-                    "Check media_url, and that any share is mounted."
-                ) from None
-        self._is_known = True
+        """After a failure one caller at a time asks again, so that not all wait for a timeout."""
+        if (failure := self._failure) is None:
+            self._look_for_mark()
+            return
+        now, (rests_until, message) = time.monotonic(), failure
+        patience = max(0, self._asked_at + PATIENCE_SECONDS - now)
+        if now < rests_until or not self._asking.acquire(timeout=patience):
+            raise MediaUnavailable(message)
+        self._asked_at = now
+        try:
+            self._look_for_mark()
+        finally:
+            self._asking.release()
 
     def size(self, key: str) -> int:
         with self._reaching():
@@ -116,6 +121,17 @@ class SharedMedia:
             if self._files.find(path):  # S3 reports success though it refused some.
                 raise PermissionError(key)
 
+    def _look_for_mark(self) -> None:
+        with self._explained():
+            try:
+                self._files.info(self._path(self.mark_name))
+            except FileNotFoundError:
+                raise self._away(
+                    f"{self.place} is not this site's media: it lacks the file {self.mark_name}. "
+                    "Check media_url, and that any share is mounted."
+                ) from None
+        self._is_known, self._failure = True, None
+
     def _path(self, key: str) -> str:
         return f"{self._root}/{key}"
 
@@ -141,9 +157,6 @@ class SharedMedia:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        rests_until, message = self._failure
-        if time.monotonic() < rests_until:
-            raise MediaUnavailable(message)
         try:
             yield
         except (FileNotFoundError, StoreError):
@@ -163,7 +176,7 @@ class SharedMedia:
             raise self._away(message) from None
 
     def _away(self, message: str) -> MediaUnavailable:
-        self._failure = time.monotonic() + REST_SECONDS, message
+        self._is_known, self._failure = False, (time.monotonic() + REST_SECONDS, message)
         return MediaUnavailable(message)
 
 

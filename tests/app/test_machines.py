@@ -33,7 +33,7 @@ from app.services import (
     uploads,
     watches,
 )
-from app.services.indexing import see_through
+from app.services.indexing import MAX_ATTEMPTS, see_through
 from app.services.live_recordings import finish_abandoned
 from app.services.moving import move_media
 from benchmarks.common import command
@@ -92,8 +92,10 @@ def test_an_upload_is_indexed_played_exported_and_erased_elsewhere(
         patch.setattr(shared_media, "ANSWER_SECONDS", 0.2)
         hasty = machine("c", s3_url)
         hasty.claim_encoder()
-    with s3_server.frozen(), pytest.raises(MediaUnavailable, match="cannot be reached"):
-        see_through(hasty, job, lambda _: None)
+    with s3_server.frozen():
+        for _ in range(MAX_ATTEMPTS + 1):
+            with pytest.raises(MediaUnavailable, match="cannot be reached"):
+                see_through(hasty, job, lambda _: None)
     assert (stored(a, Job.status), stored(a, Job.attempts)) == (["queued"], [0])
     assert see_through(b, job, lambda _: None).sighting_count == 2
     assert see_through(a, upload(b, min(footage.iterdir())), lambda _: None).status == "duplicate"
@@ -114,7 +116,8 @@ def test_an_upload_is_indexed_played_exported_and_erased_elsewhere(
     theirs = set(stored(a, Crop.media_key, Crop.sighting_id == 2))
     planned = erasing.plan(a, person_ids(a)[2])
     with monkeypatch.context() as patch:
-        patch.setattr(a.store.media.shared, "_failure", (math.inf, "It has just gone away."))
+        patch.setattr(shared_media, "REST_SECONDS", math.inf)
+        a.store.media.shared._away("It has just failed to answer.")
         erasing.erase(a, planned, "kim")
     assert "Still to delete" in deleting.waiting_files(a)[0]
     deleting.empty_discards(b)
