@@ -14,6 +14,7 @@ from reid.encoder import mean_vector
 from reid.matching import unit
 from reid.partial import ROWS, Part, shared_part
 from reid.partial_model import PartModel
+from storage.errors import MediaUnavailable
 from storage.schema import Sighting
 from tracker.sightings import BOX
 
@@ -55,7 +56,10 @@ def as_whole_bodies(site: Site, session: Session, sightings: Sequence[Sighting])
     ids = {id_ for id_, own in session.execute(boxes) if _is_squat(own)}
     squat = [sighting for sighting in sightings if sighting.id in ids]
     describe = partial(_describe, site, model, Part.whole)
-    looks = looks_of(site, session, squat, CROPS_COMPARED, Part.whole, describe)
+    try:
+        looks = looks_of(site, session, squat, CROPS_COMPARED, Part.whole, describe)
+    except MediaUnavailable:  # An outage of the media must not stop an ordinary search.
+        return vectors
     for sighting, own in zip(squat, looks, strict=True):
         if parts := [look.vector for look in own if look.vector is not None]:
             # Stretched from the head down, a part says as much as its estimate does.
