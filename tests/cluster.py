@@ -72,7 +72,8 @@ class Cluster:
         kept = "CROSSCAM_CONFIG", "CROSSCAM_CACHE_DIR"
         own = {n: v for n, v in os.environ.items() if n in kept or not n.startswith("CROSSCAM_")}
         own |= QUIET | {name: v for name, v in self.variables.items() if name.startswith("RAY_")}
-        own |= {"HOME": str(self.folder), "PYTHONUNBUFFERED": "1"} | variables
+        own |= {"HOME": str(self.folder), "PYTHONUNBUFFERED": "1", "RAY_worker_niceness": "0"}
+        own |= variables
         output = self.folder / f"node-{secrets.token_hex(4)}"
         self.nodes.append(Node([*self._under, *command], own, output))
         return self.nodes[-1]

@@ -94,7 +94,8 @@ def test_a_killed_node_s_file_and_camera_move_and_nothing_is_lost_or_doubled(
         wait_for(lambda: doomed.running("index_file"))
         spare = ray.start_node(CROSSCAM_DATA_DIR=str(tmp_path / "second")).wait()
         wait_for(lambda: len(sightings(site, ~IS_LIVE)) >= 6, 120)
-        assert doomed.running("CameraActor")
+        [camera], [file] = doomed.running("CameraActor"), doomed.running("index_file")
+        assert camera.nice() < file.nice()
         doomed.kill()
         killed_at, committed = time.time(), set(rows(site, select(Sighting.id)))
         assert rows(site, select(Job.status)) == ["running"]

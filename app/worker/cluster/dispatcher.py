@@ -15,7 +15,7 @@ from app.services.indexing import MAX_ATTEMPTS
 from app.services.site import Site
 from app.worker.cameras import CHECK_SECONDS, STOP_SECONDS
 from app.worker.cluster import entry
-from app.worker.cluster.needs import Needs, needs_now
+from app.worker.cluster.needs import needs_now
 from app.worker.cluster.orders import order_for
 from app.worker.threads import Complaints, log
 from storage import jobs
@@ -37,10 +37,24 @@ _CameraActor = ray.remote(  # type: ignore[call-overload]
 @dataclass
 class _Work:
     name: str
+    needs: dict[str, Any]
     result: "ray.ObjectRef[entry.Outcome]"
     actor: Any = None
     again_at: float | None = None
     """Once it has ended, when it may be given out anew."""
+
+
+def _is_due(waiting: _Work | None, needs: dict[str, Any]) -> bool:
+    """What was asked of a cluster that has since changed may never be met, so it is withdrawn."""
+    if waiting is None:
+        return True
+    if waiting.again_at is not None or waiting.needs == needs:
+        return False
+    if waiting.actor:
+        ray.kill(waiting.actor)
+    else:
+        ray.cancel(waiting.result)
+    return True
 
 
 class Dispatcher:
@@ -60,32 +74,34 @@ class Dispatcher:
                     log.error(self._unfit[node_id])
                     reported.add(node_id)
                 with complaints.about("Looking for work failed"):
-                    self._give_out_cameras(needs)
-                    self._give_out_files(needs)
+                    self._give_out_cameras(needs.camera)
+                    self._give_out_files(needs.file)
                 time.sleep(CHECK_SECONDS)
                 self._collect(self._files)
                 self._collect(self._cameras)
         finally:
             self._stop()
 
-    def _give_out_cameras(self, needs: Needs) -> None:
+    def _give_out_cameras(self, needs: dict[str, Any]) -> None:
         if self._only_jobs is not None:
             return
         with self._site.store.database.read() as session:
-            for feed in feed_states.free_feeds(session, self._cameras):
-                actor = _CameraActor.options(**needs.camera).remote()
-                result = actor.run.remote(self._order, feed.camera_id)
-                self._cameras[feed.camera_id] = _Work(feed.camera.name, result, actor)
+            for feed in feed_states.free_feeds(session, ()):
+                if _is_due(self._cameras.get(feed.camera_id), needs):
+                    actor = _CameraActor.options(**needs).remote()
+                    result = actor.run.remote(self._order, feed.camera_id)
+                    self._cameras[feed.camera_id] = _Work(feed.camera.name, needs, result, actor)
 
-    def _give_out_files(self, needs: Needs) -> None:
+    def _give_out_files(self, needs: dict[str, Any]) -> None:
         store = self._site.store
         with store.database.read() as session:
             for id_ in jobs.claimable_ids(session):
-                if id_ not in self._files and (self._only_jobs is None or id_ in self._only_jobs):
+                is_own = self._only_jobs is None or id_ in self._only_jobs
+                if is_own and _is_due(self._files.get(id_), needs):
                     job = session.get_one(Job, id_)
                     is_there = store.media.stamp(job.media_key) is not None
-                    result = _index_file.options(**needs.file).remote(self._order, id_, is_there)
-                    self._files[id_] = _Work(job.file_name, result)
+                    result = _index_file.options(**needs).remote(self._order, id_, is_there)
+                    self._files[id_] = _Work(job.file_name, needs, result)
 
     def _collect(self, given: dict[int, _Work]) -> None:
         under_way = {work.result: work for work in given.values() if work.again_at is None}

@@ -24,7 +24,6 @@ from storage.errors import MediaUnavailable
 from storage.schema import JobStatus
 
 FILE_NICENESS = 10
-"""Cameras reserve no cores, so it is the system that lets them go first."""
 
 _site_by_key: dict[str, Site] = {}
 
@@ -42,8 +41,7 @@ class _Discreet(logging.Formatter):
 
 
 def index_file(order: Order, job_id: int, is_file_there: bool) -> str:
-    if sys.platform != "win32":
-        os.nice(max(0, FILE_NICENESS - os.nice(0)))
+    _give_way_to_cameras()
     site = _site_for(order)
     with site.store.database.write() as session:
         # Ray gives a task the same id when it runs it again, after its node is lost.
@@ -102,6 +100,13 @@ def open_site(order: Order, cores: int, device: str) -> Site:
     site.encoder()
     site.detector()
     return site
+
+
+@cache
+def _give_way_to_cameras() -> None:
+    """Cameras reserve no cores, so it is the system that lets them go first."""
+    if sys.platform != "win32":
+        os.nice(FILE_NICENESS)
 
 
 @cache
