@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayError, RayTaskError
 
 from app.errors import UserError
 from app.services import feed_states
@@ -45,15 +45,17 @@ class _Work:
 
 
 def _is_due(waiting: _Work | None, needs: dict[str, Any]) -> bool:
-    """What was asked of a cluster that has since changed may never be met, so it is withdrawn."""
+    """Withdraw a request for what the cluster no longer has, such as a GPU."""
     if waiting is None:
         return True
-    if waiting.again_at is not None or waiting.needs == needs:
+    is_too_much = any(waiting.needs[name] > needs[name] for name in ("num_cpus", "num_gpus"))
+    if waiting.again_at is not None or not is_too_much:
         return False
     if waiting.actor:
         ray.kill(waiting.actor)
     else:
-        ray.cancel(waiting.result)
+        # A process that is only interrupted may go on with modules half imported.
+        ray.cancel(waiting.result, force=True)
     return True
 
 
@@ -116,6 +118,8 @@ class Dispatcher:
         """Report how it ended, and return the seconds to wait before trying it again."""
         try:
             outcome = ray.get(work.result)
+        except RayTaskError as error:
+            return self._fail(f"{work.name} could not be started on a node: {error.cause!r}")
         except RayError as error:
             log.warning(f"{work.name} lost its process or its node ({type(error).__name__}).")
             return 0
@@ -128,7 +132,9 @@ class Dispatcher:
         if outcome.is_node_unfit:
             self._unfit[outcome.node_id] = f"The {where} is left out. {outcome.message}"
             return 0
-        problem = f"{work.name} failed on the {where}: {outcome.message}"
+        return self._fail(f"{work.name} failed on the {where}: {outcome.message}")
+
+    def _fail(self, problem: str) -> float:
         if self._only_jobs is not None:
             raise UserError(problem)
         log.error(problem)
