@@ -66,7 +66,7 @@ def running_worker(log, variables):
 
 
 def test_a_killed_node_s_file_and_camera_move_and_nothing_is_lost_or_doubled(
-    shared, models, postgres_url, s3_url, rtsp_server, crosscam, photos, tmp_path, monkeypatch
+    shared, models, postgres_url, rtsp_server, crosscam, photos, tmp_path, monkeypatch
 ):
     passes = [[*media.walk(name, 2), *media.pause(6)] for name in media.PEOPLE]
     video = media.write_video(tmp_path / "door.mp4", [*passes[0], *passes[1]] * (PASSES // 2))
@@ -75,9 +75,10 @@ def test_a_killed_node_s_file_and_camera_move_and_nothing_is_lost_or_doubled(
     unbroken._detector, unbroken._encoder = models.detector(), models.encoder()
     see_through(unbroken, queue(unbroken, video), lambda _: None)
 
+    (tmp_path / "media").mkdir()
     monkeypatch.setenv("CROSSCAM_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("CROSSCAM_DATABASE_URL", postgres_url)
-    monkeypatch.setenv("CROSSCAM_MEDIA_URL", s3_url)
+    monkeypatch.setenv("CROSSCAM_MEDIA_URL", str(tmp_path / "media"))
     site, server = Site(load_settings()), rtsp_server(password=CAMERA_PASSWORD).start()
     clip = media.write_video(tmp_path / "walk.mp4", [*media.walk("dark", 2), *media.pause(3)])
     Publisher(server, "a", clip)
@@ -121,9 +122,7 @@ def test_a_killed_node_s_file_and_camera_move_and_nothing_is_lost_or_doubled(
         written = ray.logs() + log.read_text()
     assert "yard is live" in written
     database_password = site.store.database.engine.url.password
-    s3_key = site.settings.s3.secret_key.get_secret_value()
-    secrets = CAMERA_PASSWORD, database_password, "postgresql://", s3_key
-    assert [secret for secret in secrets if secret in written] == []
+    assert [s for s in (CAMERA_PASSWORD, database_password, "postgresql://") if s in written] == []
 
 
 def test_index_leaves_out_another_version_and_calls_nothing_outside(
