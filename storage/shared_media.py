@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ READ_BYTES = 2 * 2**20
 PART_BYTES = 20 * 2**20
 """S3 takes 10,000 parts, and these make room for the largest upload."""
 CONNECT_SECONDS, ANSWER_SECONDS = 3, 10
+SLOWEST_BYTES_PER_SECOND = 50_000
 REST_SECONDS, PATIENCE_SECONDS = 3, 0.5
 """After a failure: how long nobody asks again, and how long others wait for the one who does."""
 _BUCKET_URL = re.compile(r"s3://([\w.-]+(?:/[\w.=-]+)*)/?", re.ASCII)
@@ -63,7 +65,7 @@ class SharedMedia:
         """The folder or bucket must be there already, since it may only be waiting for a mount."""
         with self._explained():
             try:
-                self._files.pipe_file(self._path(self.mark_name), b"")
+                self._files.pipe_file(self._path(self.mark_name), b"", timeout=_allowance(0))
             except FileNotFoundError:
                 kind = "folder" if self.folder else "bucket"
                 raise StoreError(f"The {kind} of {self.place} does not exist. Create it.") from None
@@ -100,10 +102,12 @@ class SharedMedia:
         return io.BufferedReader(_Ranges(self, key), READ_BYTES)
 
     def put(self, key: str, content: bytes) -> None:
-        self._write(key, lambda path: self._files.pipe_file(path, content))
+        write = partial(self._files.pipe_file, timeout=_allowance(len(content)))
+        self._write(key, lambda path: write(path, content))
 
     def send(self, file: Path, key: str) -> None:
-        self._write(key, lambda path: self._files.put_file(str(file), path, chunksize=PART_BYTES))
+        options = {"chunksize": PART_BYTES, "timeout": _allowance(file.stat().st_size)}
+        self._write(key, partial(self._files.put_file, str(file), **options))
 
     def names_below(self, folder: str) -> set[str]:
         with suppress(FileNotFoundError), self._reaching():
@@ -169,7 +173,7 @@ class SharedMedia:
         except Exception as error:  # botocore, aiohttp and the system each have their own kinds.
             if is_disk_full(error):
                 raise
-            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            cause = getattr(error, "strerror", None) or str(error) or "it does not answer"
             for secret in self._secrets:
                 cause = cause.replace(secret, "***")
             message = f"The media at {self.place} cannot be reached: {cause.rstrip('.')}."
@@ -205,6 +209,11 @@ class _Ranges(io.RawIOBase):
         view[: len(content)] = content
         self._place += len(content)
         return len(content)
+
+
+def _allowance(size: int) -> float:
+    """botocore's timeouts do not cover a server that hangs before it has taken what is sent."""
+    return 2 * ANSWER_SECONDS + size / SLOWEST_BYTES_PER_SECOND
 
 
 def _s3(access: S3Access) -> "AbstractFileSystem":

@@ -38,7 +38,9 @@ def _is_nearly_full(site: Site) -> bool:
             shared.check()
         return retention.media_free_bytes(site) < 1.2 * retention.headroom_bytes(site)
 
-    return bool(site.errands.run("check media", look, every=CHECK_SECONDS)) if shared else look()
+    if not shared:
+        return look()
+    return bool(site.errands.run("check media", look, patience=0.2, every=CHECK_SECONDS))
 
 
 def _names(names: list[str]) -> str:

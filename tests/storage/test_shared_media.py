@@ -73,6 +73,14 @@ def test_a_large_file_goes_in_parts_and_is_never_held_whole(machine, s3_url, mon
     assert not file.exists()
 
 
+def test_writing_to_a_server_that_hangs_is_given_up(machine, s3_server, s3_url, monkeypatch):
+    media = machine("a", s3_url).store.media
+    media.put("crops/a.jpg", b"a")
+    monkeypatch.setattr(shared_media, "ANSWER_SECONDS", 0.1)
+    with s3_server.frozen(), pytest.raises(MediaUnavailable, match="does not answer"):
+        media.put("crops/b.jpg", b"b")
+
+
 def test_seeking_fetches_a_small_part_of_a_video(media, long_video, monkeypatch):
     monkeypatch.setattr(shared_media, "READ_BYTES", 2**14)
     media.put("uploads/a.mp4", long_video.read_bytes())
