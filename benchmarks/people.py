@@ -4,7 +4,7 @@ import argparse
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -134,31 +134,33 @@ def compare_linking(new_site, gallery: Sightings, peers: dict[str, Sightings]) -
         print("{}: recall {:.3f} at precision 0.95, and {:.3f} at ours".format(name, *recalls))
 
 
-def compare_searches(site: Site, gallery: Sightings, queries: Sightings) -> None:
+def compare_searches(site: Site, gallery: Sightings, photos: list[LabelledCrop]) -> None:
     """A fifth of the people are left out. A photo's own camera is never searched."""
-    absent = np.unique(queries.people)[::ABSENT_EVERY]
+    people, taken_by = np.array([(photo.person, photo.camera) for photo in photos]).T
+    absent = np.unique(people)[::ABSENT_EVERY]
     gallery = gallery.only(~np.isin(gallery.people, absent))
     passes = as_passes(gallery)
     ids, cameras = replay(site, passes), set(passes.cameras.tolist())
     owner = dict(zip(ids.tolist(), passes.people, strict=True))
 
     def ranked(place: int, top: int, confirmed=(), rejected=()) -> list:
-        query = Query(queries.vectors[place], False, confirmed, rejected)
-        scope = Scope(sorted(cameras - {queries.cameras[place]}))
+        query = Query.of_photos(site, [read_photo(photos[place].path)])
+        query = replace(query, confirmed=confirmed, rejected=rejected)
+        scope = Scope(sorted(cameras - {taken_by[place]}))
         return search(site, query, scope, top=top, include_weak=True, actor="benchmark")
 
-    is_absent, random = np.isin(queries.people, absent), np.random.default_rng(0)
+    is_absent, random = np.isin(people, absent), np.random.default_rng(0)
     missing, present = (
         random.permutation(np.flatnonzero(m))[:SEARCHES] for m in (is_absent, ~is_absent)
     )
     false = np.mean([ranked(place, 1)[0].strength == "strong" for place in missing])
     true, precisions = [], []
     for place in present:
-        person, matches = queries.people[place], ranked(place, 100 + JUDGED)
+        person, matches = people[place], ranked(place, 100 + JUDGED)
         true.append(matches[0].strength == "strong" and owner[matches[0].sighting_id] == person)
         judged = [match.sighting_id for match in matches[:JUDGED]]
         confirmed = [id_ for id_ in judged if owner[id_] == person]
-        theirs = (passes.people == person) & (passes.cameras != queries.cameras[place])
+        theirs = (passes.people == person) & (passes.cameras != taken_by[place])
         if left := theirs.sum() - len(confirmed):
             again = ranked(place, 100, confirmed, [id_ for id_ in judged if id_ not in confirmed])
             hits = (
@@ -190,7 +192,7 @@ def main() -> None:
 
         encoder = new_site().encoder()
         gallery = embedded(encoder, crops)
-        queries = embedded(encoder, list_crops(arguments.market / "query", "market"))
+        queries = list_crops(arguments.market / "query", "market")
         peers = {f"OSNet ({name})": embedded(OSNet(name), crops) for name in ("market", "msmt17")}
         compare_linking(new_site, gallery, peers)
         compare_searches(new_site(), gallery, queries)

@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 from reid.crops import Floats
 from reid.model_file import Thresholds
 
-RIVALS, RIVAL_SHARE, LEAD = slice(1, 10), 0.7, 0.40
-"""A strong match leads a share of what the next nine people score, by this much."""
+RIVALS, RIVAL_SHARE, LEAD = slice(1, 10), 0.7, 0.34
+"""A strong match leads a share of what the next nine people score, by this much. On PKU-Reid, one
+search in forty for an absent person does."""
 CROWD = 30
 FIRST_STRANGER, COMMON_LOOK_RIDGE = 5, 3.0
 PERSON_WEIGHT = 0.7
 PASSER_BY_RIDGE, DOUBT_OF_ONE_CROP = 1.0, 0.2
 REJECTION_WEIGHT = 1.0
-POOLING_WEIGHT = 2.0
+GREY_COPY_WEIGHT = 0.5
 GREY_LIKENESS = 0.22
 """How much of the way to a perfect score strangers gain, just by both having no colour."""
 
@@ -68,14 +69,21 @@ def unit(vectors: NDArray[np.floating]) -> Floats:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
 
 
-def pooled(candidates: Floats, wholes: Floats, sources: int, thresholds: Thresholds) -> Floats:
+def steadied(photos: Floats, mirrored: Floats, greys: Floats) -> Floats:
+    """Join each photo's vectors. The grey copy's tempers the colours of an unseen camera."""
+    return unit(photos + mirrored + GREY_COPY_WEIGHT * greys)
+
+
+def pooled(
+    candidates: Floats, wholes: Floats, sources: int, thresholds: Thresholds, weight: float
+) -> Floats:
     """Blend each candidate with those of the first few that are very like it as whole bodies.
 
-    A part says little, and more views of the same person steady it.
+    More views of the same person steady a score, above all where only a part is compared.
     """
     least = (thresholds.possible + thresholds.strong) / 2
     likeness = np.maximum(wholes @ wholes[:sources].T - least, 0) / (1 - least)
-    weights = POOLING_WEIGHT * likeness**2
+    weights = weight * likeness**2
     weights[np.diag_indices(weights.shape[1])] = 0
     return unit(candidates + weights @ candidates[:sources])
 

@@ -31,6 +31,7 @@ from storage.scope import Scope
 
 CANDIDATES = 100
 """At least this many are ranked, to see how well look-alikes score."""
+PART_POOLING, WHOLE_POOLING = 2.0, 0.8
 RECENT = timedelta(minutes=15)
 
 Strength = Literal["strong", "possible", "weak"]
@@ -76,8 +77,12 @@ class Query:
                 if view.part != Part.whole:
                     vector[:] = model.embed(encoder, [(view.cut(crop, view.part), view.part)])[0]
             parts = [view.part for view in views]
-        greys = [*map(as_grey, compress(crops, (part == Part.whole for part in parts)))]
-        grey = mean_vector(encoder.embed(greys)) if greys else None
+        grey = None
+        if wholes := [place for place, part in enumerate(parts) if part == Part.whole]:
+            greys = encoder.embed([as_grey(crops[place]) for place in wholes])
+            mirrored = encoder.embed([crops[place][:, ::-1] for place in wholes])
+            vectors[wholes] = matching.steadied(vectors[wholes], mirrored, greys)
+            grey = mean_vector(greys)
         # Beside a colour photo, a monochrome one helps only where grey is compared with grey.
         coloured = vectors[[not is_monochrome([crop]) for crop in crops]]
         vector = mean_vector(coloured if len(coloured) else vectors)
@@ -133,16 +138,18 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
         count = max(top, CANDIDATES) + len(judged)
         found = [each for each, _ in site.store.index.nearest(session, vector, scope, count)]
         looks = np.reshape([sighting.vector for sighting in found], (-1, len(vector)))
+        blended = looks
         if found and part != Part.whole and (parts := PartModel.of(model)):
             by_part = described_by(site, session, parts, found, part)
-            looks = matching.pooled(by_part, looks, CANDIDATES, thresholds)
+            looks = blended = matching.pooled(by_part, looks, CANDIDATES, thresholds, PART_POOLING)
             thresholds = parts.card.thresholds[part]
         elif found:
             looks = as_whole_bodies(site, session, found)
             if query.is_monochrome or has_monochrome(session):
                 found, looks = _allowing_for_grey(site, session, query, vector, scope, found, looks)
+            blended = matching.pooled(looks, looks, CANDIDATES, thresholds, WHOLE_POOLING)
         rejected = _vectors(site, session, query.rejected, encoder_id)
-        scores = matching.refined(looks, vector, np.reshape(rejected, (-1, len(vector))))
+        scores = matching.refined(blended, vector, np.reshape(rejected, (-1, len(vector))))
         strong = _strong_ids(found, looks, vector, thresholds)
         if part != Part.whole:  # A stranger in the same coat stands out from the crowd too.
             strong &= {s.id for s in compress(found, looks @ vector >= thresholds.strong)}
@@ -153,7 +160,7 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
             strength: Strength = "possible" if score >= thresholds.possible else "weak"
             if include_weak or strength != "weak":
                 seen = Seen.of(found[place])
-                is_marked_down = score < looks[place] @ vector - 1e-3
+                is_marked_down = score < blended[place] @ vector - 1e-3
                 strength = (
                     "strong" if seen.sighting_id in strong and not is_marked_down else strength
                 )

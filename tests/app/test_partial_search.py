@@ -76,7 +76,7 @@ def test_a_part_is_told_whatever_the_shape(site, name, top, bottom, part, size):
 def test_a_whole_body_keeps_its_vector_and_outranks_a_part(site):
     whole, half = media.person("pale"), rows("pale", 0, 0.5)
     query = Query.of_photos(site, [whole])
-    assert query.vector == pytest.approx(site.encoder().embed([whole])[0], abs=1e-6)
+    assert query.vector @ site.encoder().embed([whole])[0] > 0.95
     assert query.describe_part() is None
     assert Query.of_photos(site, [half, whole]).part == Part.whole
     assert Query.of_photos(site, [half], as_whole=True).part == Part.whole
