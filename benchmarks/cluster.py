@@ -66,7 +66,7 @@ def main() -> None:
         for _ in range(arguments.rounds):
             timings["alone"].append(index(arguments.paths, ray))
             ray.start_head()
-            ray.start_node(len(cores)).wait()
+            ray.start_node(len(cores))
             timings["Ray"].append(index(arguments.paths, ray))
             ray.close()
     alone, with_ray = (Timing(*map(median, zip(*runs, strict=True))) for runs in timings.values())

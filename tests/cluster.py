@@ -55,9 +55,10 @@ class Cluster:
         return self._start([*HEAD, *options], HEAD_VARIABLES).wait()
 
     def start_node(self, cores=1, gpus=0, **variables):
+        """Wait for it, since two that start at once choose the same socket."""
         arguments = self.variables["CROSSCAM_RAY_ADDRESS"], str(cores), str(gpus)
         script = Path(__file__).with_name("ray_node.py")
-        return self._start([sys.executable, "-P", script, *arguments], variables)
+        return self._start([sys.executable, "-P", script, *arguments], variables).wait()
 
     def logs(self):
         files = (path for path in self.folder.glob("session_2*/logs/**/*") if path.is_file())

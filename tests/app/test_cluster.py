@@ -92,7 +92,7 @@ def test_a_killed_node_s_file_and_camera_move_and_nothing_is_lost_or_doubled(
         wait_for(lambda: rows(site, select(Alert)) and has_picture(site, 0), 120)
         queue(site, video)
         wait_for(lambda: doomed.running("index_file"))
-        spare = ray.start_node(CROSSCAM_DATA_DIR=str(tmp_path / "second")).wait()
+        spare = ray.start_node(CROSSCAM_DATA_DIR=str(tmp_path / "second"))
         wait_for(lambda: len(sightings(site, ~IS_LIVE)) >= 6, 120)
         [camera], [file] = doomed.running("CameraActor"), doomed.running("index_file")
         assert camera.nice() < file.nice()
@@ -137,13 +137,13 @@ def test_index_leaves_out_another_version_and_calls_nothing_outside(
     tracing = ["strace", "-DfA", "--seccomp-bpf", "-e", "connect,bind,sendto", "-o", calls]
     with cluster.running(under=tracing) as ray, ThreadPoolExecutor() as pool:
         ray.start_head()
-        ray.start_node(PYTHONPATH=str(old.parent)).wait()
+        ray.start_node(PYTHONPATH=str(old.parent))
         refusal = crosscam("index", footage, status=1, **ray.variables).stderr
         assert "is left out. It has Crosscam 0.0.1, and the site runs" in refusal
         stranger = ray.variables | {"RAY_AUTH_TOKEN": "another"}
         assert "wants its token" in crosscam("index", footage, status=1, **stranger).stderr
 
-        node, processes = ray.start_node().wait(), set()
+        node, processes = ray.start_node(), set()
         index = [*tracing, *command("index", footage)]
         run = pool.submit(subprocess.run, index, env=os.environ | ray.variables, timeout=120)
         wait_for(lambda: processes.update(node.running("index_file")) or run.done(), 130)
