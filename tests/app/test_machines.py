@@ -7,6 +7,7 @@ import subprocess
 import time
 import zipfile
 from contextlib import contextmanager
+from datetime import timedelta
 from io import BytesIO
 
 import av
@@ -23,6 +24,7 @@ from app.services import (
     erasing,
     evidence,
     exporting,
+    feed_states,
     feeds,
     floor_plan,
     importing,
@@ -219,7 +221,8 @@ def test_a_camera_is_seen_from_elsewhere_and_outlasts_an_outage_and_a_kill(
     killed_at = time.time()
     assert s3_server.secret_key not in (tmp_path / "log").read_text()
 
-    wait_for(lambda: finish_abandoned(b, ()))
+    monkeypatch.setattr(feed_states, "LEASE", timedelta(0))
+    assert finish_abandoned(b, ()) == 1
     assert None not in stored(b, Segment.sha256)
     monkeypatch.setattr(shipping, "QUIET_SECONDS", 0)
     shipping.send_leftovers(a)
