@@ -19,7 +19,7 @@ class Encoder:
             fingerprint=model.sha256,
             build=model.load,
             example_size=self._size,
-            cpu_batch_sizes=(16, 4, 1),
+            cpu_batch_sizes=(16, 4, 2, 1),
             gpu_batch_size=256,
             activation_ranges=model.card.activation_ranges,
         )

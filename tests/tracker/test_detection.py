@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from reid.errors import ModelError
 from tests import media
 from tracker.boxes import iou
 from tracker.detection import calibration
-from tracker.detection.choice import DETR, choose_detector
+from tracker.detection.choice import DETR, _ultralytics, choose_detector
 from tracker.detection.detector import Detector
 from tracker.frames import sample
 from tracker.mosaic import Mosaic
@@ -47,6 +48,22 @@ def assert_finds_the_people(detector):
 
 def test_the_default_detector_finds_the_people(models):
     assert_finds_the_people(models.detector())
+
+
+@pytest.mark.parametrize("design", ["yolo11n.yaml", "yolo26n.yaml"])
+def test_boxes_are_decoded_as_ultralytics_does(models, tmp_path, design):
+    yolo = _ultralytics(models.options)
+    from ultralytics.nn.tasks import DetectionModel
+
+    torch.manual_seed(0)
+    model, images = DetectionModel(design, nc=1, verbose=False), torch.rand(2, 3, 64, 96)
+    model.names, head = {0: "person"}, model.model[-1]
+    torch.save({"model": model}, tmp_path / "random.pt")
+    with torch.no_grad():
+        raw, head.xyxy = model.eval()(images)[1], True
+        expected = head._inference(raw["one2one"] if head.end2end else raw).transpose(1, 2)
+        found = yolo.YoloPeople(tmp_path / "random.pt").eval()(255 * images)
+    assert found.numpy() == pytest.approx(expected.numpy(), abs=0.01)
 
 
 def test_detr_finds_the_people(detr):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 DETR = "facebook/detr-resnet-50"
 DETR_FILES = ["config.json", "model.safetensors"]
-WRAPPER_VERSION = 2
+WRAPPER_VERSION = 3
 """Raise this when a wrapper or the calibration changes, so that cached models are made again."""
 # Operations of the head itself, rather than of its convolutions, decode boxes.
 BOX_DECODING = [r"^__module\.network/", r"^aten::", r"\.dfl"]

@@ -30,7 +30,7 @@ class YoloPeople(nn.Module):
             last = branch[-1]
             last.weight, last.bias = (nn.Parameter(p[people[:1]]) for p in (last.weight, last.bias))
             last.out_channels = 1
-        head.nc, head.dynamic, head.xyxy = 1, True, True
+        self.strides: list[float] = head.stride.tolist()
 
     def forward(self, images: Tensor) -> Tensor:
         maps = images / 255
@@ -42,15 +42,26 @@ class YoloPeople(nn.Module):
                 maps = inputs[0] if isinstance(layer.f, int) else inputs  # type: ignore[assignment]
             maps = layer(maps)
             outputs.append(maps)
-        levels = [outputs[index] for index in self.head.f]
-        raw = Detect.forward_head(self.head, levels, self.box_layers, self.score_layers)
-        # Half precision is too coarse for pixel coordinates.
-        with torch.autocast("cuda", enabled=False):
-            raw = {"boxes": raw["boxes"].float(), "scores": raw["scores"].float()}
-            decoded: Tensor = Detect._inference(
-                self.head, raw | {"feats": [levels[0].float(), *levels[1:]]}
-            )
-        return decoded.transpose(1, 2)
+        levels = (outputs[index] for index in self.head.f)
+        parts = zip(levels, self.box_layers, self.score_layers, self.strides, strict=True)
+        return torch.cat([_candidates(box(x), score(x), step) for x, box, score, step in parts], 1)
+
+
+def _candidates(boxes: Tensor, scores: Tensor, stride: float) -> Tensor:
+    """Decode one level with its channels last, as they lie in memory. Ultralytics' way costs 7%.
+
+    Each side's distance from its cell's centre is given outright, or as odds for whole cells.
+    """
+    # Half precision is too coarse for pixel coordinates.
+    with torch.autocast("cuda", enabled=False):
+        sides, scores = (maps.float().permute(0, 2, 3, 1) for maps in (boxes, scores))
+        if (bins := int(boxes.shape[1]) // 4) > 1:
+            steps = torch.arange(bins, dtype=torch.float32, device=boxes.device)
+            sides = (sides.unflatten(3, (4, bins)).softmax(4) * steps).sum(4)
+        cells = torch.ones_like(scores)
+        x, y = cells.cumsum(2) - 0.5, cells.cumsum(1) - 0.5
+        xyxy = torch.cat([x, y, x, y], 3) + torch.cat([-sides[..., :2], sides[..., 2:]], 3)
+        return torch.cat([xyxy * stride, scores.sigmoid()], 3).flatten(1, 2)
 
 
 def download(path: Path) -> None:
