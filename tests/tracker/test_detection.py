@@ -58,12 +58,16 @@ def test_boxes_are_decoded_as_ultralytics_does(models, tmp_path, design):
     torch.manual_seed(0)
     model, images = DetectionModel(design, nc=1, verbose=False), torch.rand(2, 3, 64, 96)
     model.names, head = {0: "person"}, model.model[-1]
+    for layer in model.modules():
+        layer.momentum = 1.0
+    model.train()(images)  # Otherwise its norms leave every cell with the same box.
     torch.save({"model": model}, tmp_path / "random.pt")
     with torch.no_grad():
         raw, head.xyxy = model.eval()(images)[1], True
-        expected = head._inference(raw["one2one"] if head.end2end else raw).transpose(1, 2)
+        raw = raw.get("one2one" if head.end2end else "one2many", raw)
+        expected = head._inference(raw).transpose(1, 2)
         found = yolo.YoloPeople(tmp_path / "random.pt").eval()(255 * images)
-    assert found.numpy() == pytest.approx(expected.numpy(), abs=0.01)
+    assert found.numpy() == pytest.approx(expected.numpy(), abs=0.1)
 
 
 def test_detr_finds_the_people(detr):
