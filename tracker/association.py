@@ -37,6 +37,9 @@ VECTOR_LIFETIME_SECONDS = 1.0
 FIRST_LOOKS = 4
 """Someone who is coming into view looks different in each of their first frames."""
 
+_DRIFT = np.outer([POSITION_NOISE, VELOCITY_NOISE], [1, 1, 0, 1]).ravel()
+_SHAPE_DRIFT, _SHAPE_ERROR = np.outer([1e-2, 1e-5], [0, 0, 1, 0]).ravel(), np.array([0, 0, 0.1, 0])
+
 
 class Associator(Protocol):
     def update(self, seconds: float, detections: Detections, embed: Embed) -> dict[int, int | None]:
@@ -47,7 +50,11 @@ class Associator(Protocol):
 
 
 class _TimedKalmanFilter(KalmanFilter):  # type: ignore[misc]
-    """Predicts over the time that really passed, since frames are unevenly spaced."""
+    """Predicts over the time that really passed, since frames are unevenly spaced.
+
+    A box's centre, shape and height are independent of each other, so each step gives the
+    library's answer without its factorisations.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,12 +63,24 @@ class _TimedKalmanFilter(KalmanFilter):  # type: ignore[misc]
     def set_interval(self, seconds: float) -> None:
         self._motion_mat[:4, 4:] = np.eye(4) * seconds / STEP_SECONDS
 
+    def predict(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+        motion, noise = self._motion_mat, np.diag((_DRIFT * mean[3] + _SHAPE_DRIFT) ** 2)
+        return motion @ mean, motion @ covariance @ motion.T + noise
+
+    def update(self, mean: Floats, covariance: Floats, seen: Floats) -> tuple[Floats, Floats]:
+        gain = covariance[:, :4] / _variances(mean, covariance)
+        return mean + gain @ (seen - mean[:4]), covariance - gain @ covariance[:4]
+
     def gating_distance(
         self, mean: Floats, covariance: Floats, measurements: Floats, _only_position: bool
     ) -> Floats:
-        """The library's answer without its factorisation: x and y are independent here."""
-        variances = covariance.diagonal()[:2] + (POSITION_NOISE * mean[3]) ** 2
+        variances = _variances(mean, covariance)[:2]
         return np.asarray(((measurements[:, :2] - mean[:2]) ** 2 / variances).sum(1))
+
+
+def _variances(mean: Floats, covariance: Floats) -> Floats:
+    """Of the next detection's centre, shape and height."""
+    return np.asarray(covariance.diagonal()[:4] + (_DRIFT[:4] * mean[3] + _SHAPE_ERROR) ** 2)
 
 
 class _SparseTracker(Tracker):  # type: ignore[misc]

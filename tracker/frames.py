@@ -69,17 +69,21 @@ class Frame:
             rows = np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)
             part = rows[:, : plane.width]
             if xyxy is not None:
-                part = np.rot90(self._cut(np.rot90(part, turns), xyxy), -turns)
+                part = _turned(self._cut(_turned(part, turns), xyxy), -turns)
             planes.append(resize(part, *size[:: -1 if turns % 2 else 1]))
         is_full_range = picture.color_range == ColorRange.JPEG or "j" in picture.format.name
         rgb = cv2.transform(cv2.merge(planes), _to_rgb(picture.colorspace, is_full_range))
-        return np.ascontiguousarray(np.rot90(rgb, turns), np.uint8)
+        return np.ascontiguousarray(_turned(np.asarray(rgb, np.uint8), turns))
 
     def _cut(self, plane: Pixels, xyxy: Floats) -> Pixels:
         down, across = (own / shown for own, shown in zip(plane.shape, self.size, strict=True))
         left, top, right, bottom = xyxy.tolist()
         rows = _span(top * down, bottom * down, len(plane))
         return plane[rows, _span(left * across, right * across, plane.shape[1])]
+
+
+def _turned(pixels: Pixels, quarter_turns: int) -> Pixels:
+    return np.rot90(pixels, quarter_turns) if quarter_turns else pixels
 
 
 def _span(first: float, last: float, length: int) -> slice:

@@ -201,3 +201,14 @@ def test_prefetching_reads_only_a_little_ahead_and_passes_errors_on():
     assert len(read) <= 5
     with pytest.raises(OSError, match="disk"):
         list(items)
+
+
+def test_the_kalman_filter_gives_the_librarys_answers():
+    ours, random = _TimedKalmanFilter(), np.random.default_rng(0)
+    ours.set_interval(0.3)
+    state = expected = ours.initiate(box := np.array([100, 80, 0.4, 120]))
+    for _ in range(5):
+        box = box * random.uniform(0.9, 1.1, 4)
+        state = ours.update(*ours.predict(*state), box)
+        expected = KalmanFilter.update(ours, *KalmanFilter.predict(ours, *expected), box)
+    assert np.vstack(state) == pytest.approx(np.vstack(expected))
