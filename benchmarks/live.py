@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -41,10 +42,10 @@ class Rig:
     publishers: dict[str, Publisher]
     """By camera."""
 
-    def processes(self) -> dict[str, psutil.Process]:
+    def processes(self) -> dict[str, list[psutil.Process]]:
         own = psutil.Process().children(recursive=True)
         marks = {"worker": "app.worker", "app": "app/main.py"}
-        return {n: next(p for p in own if mark in p.cmdline()) for n, mark in marks.items()}
+        return {n: [p for p in own if mark in " ".join(p.cmdline())] for n, mark in marks.items()}
 
     def play(self, cameras: list[str], video: Path, skip_seconds: float = 0) -> None:
         path = f"stream{len(self.publishers)}"
@@ -60,9 +61,9 @@ class Rig:
         """Watch for each person, with some of their five photos. Map ids to person and photo."""
         from scene import QUERIES_PER_PERSON, queries
 
-        made = {}
-        for place, (person, bgr) in enumerate(queries(PETS / f"{view}.mp4", truth(view))):
-            if (photo := place % QUERIES_PER_PERSON) in range(QUERIES_PER_PERSON)[photos]:
+        made, numbers = {}, defaultdict(count)
+        for person, bgr in queries(PETS / f"{view}.mp4", truth(view)):
+            if (photo := next(numbers[person])) in range(QUERIES_PER_PERSON)[photos]:
                 crops = people_in(self.site, np.ascontiguousarray(bgr[..., ::-1])).crops[:1]
                 terms = watches.Terms(f"{view} {person} {photo}", "", sensitivity)
                 made[watches.from_photos(self.site, crops, terms, "benchmark")[0]] = person, photo
@@ -154,7 +155,8 @@ def load(rig: Rig, video: Path, streams: int, minutes: float) -> None:
     time.sleep(10)
     since = {name: time.time() - publisher.started_at for name, publisher in rig.publishers.items()}
     worker, samples, deadline = rig.processes()["worker"], [], time.monotonic() + 60 * minutes
-    worker.cpu_percent(), psutil.cpu_percent()
+    for process in (*worker, psutil):
+        process.cpu_percent()
     while time.monotonic() < deadline:
         time.sleep(2)
         states = feed_states.states(rig.site)
@@ -167,9 +169,9 @@ def load(rig: Rig, video: Path, streams: int, minutes: float) -> None:
     )
     halves = [np.percentile(half, 95) for half in np.array_split(delays, 2, 1)]
     print("Delay, p95: {:.2f} s in the first half, {:.2f} s in the second".format(*halves))
-    cores = worker.cpu_percent() / 100, psutil.cpu_percent() / 100 * psutil.cpu_count()
+    cores = sum(p.cpu_percent() for p in worker) / 100, psutil.cpu_percent() / 100 * os.cpu_count()
     print("Cores in use: {:.2f} by the worker, {:.2f} in all".format(*cores))
-    print(f"The worker's memory: {worker.memory_info().rss / 1e6:.0f} MB")
+    print(f"The worker's memory: {sum(p.memory_full_info().pss for p in worker) / 1e6:.0f} MB")
     with rig.site.store.database.read() as session:
         waits = [(a.raised_at - a.seen_at).total_seconds() for a in session.scalars(select(Alert))]
     if waits:
@@ -219,7 +221,8 @@ def soak(rig: Rig, minutes: float) -> None:
         uses = (
             f"{name} {p.memory_info().rss / 1e6:.0f} MB, {p.num_threads()} threads, "
             f"{p.num_fds()} files"
-            for name, p in rig.processes().items()
+            for name, own in rig.processes().items()
+            for p in own
         )
         print(f"Minute {minute}: {'; '.join(uses)}", flush=True)
     with rig.site.store.database.read() as session:

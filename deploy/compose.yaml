@@ -17,7 +17,7 @@ services:
     volumes:
       - app:/var/lib/crosscam
       # Recordings to import where they lie:
-      # - /srv/footage:/mnt/footage:ro
+      # - /srv/footage:/media/footage:ro
     depends_on:
       database:
         condition: service_healthy

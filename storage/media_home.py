@@ -1,5 +1,6 @@
 """Which place holds a site's media. The database says, so that all its machines must agree."""
 
+import re
 import uuid
 
 from sqlalchemy import delete, select
@@ -11,6 +12,7 @@ from storage.schema import Crop, Export, Job, MediaHome, Segment, Watch
 from storage.shared_media import S3Access, SharedMedia
 
 FILES_TRIED = 3
+MARK = re.compile("crosscam-[0-9a-f]{32}")
 
 
 def find(database: Database, url: str | None, access: S3Access) -> SharedMedia | None:
@@ -38,21 +40,33 @@ def settle(session: Session, shared: SharedMedia | None) -> None:
 
 
 def _adopt(database: Database, url: str, access: S3Access) -> SharedMedia:
-    shared = newly_marked(url, access)
-    with database.read() as session:
-        keys = _latest_keys(session)
-    if keys and not any(_holds(shared, key) for key in keys):
-        shared.remove_mark()
-        raise StoreError(
+    """Machines that start together take turns, so that they agree on one mark."""
+    with database.write() as session:
+        if rival := session.scalar(select(MediaHome)):
+            return SharedMedia(url, access, rival.mark)
+        shared = newly_marked(url, access)
+        if problem := _why_not_its_own(shared, _latest_keys(session)):
+            shared.remove_mark()
+            raise StoreError(problem)
+        settle(session, shared)
+        return shared
+
+
+def _why_not_its_own(shared: SharedMedia, keys: list[str]) -> str | None:
+    """Two sites in one place would overwrite and delete each other's files."""
+    if any(_holds(shared, key) for key in keys):
+        return None
+    if keys:
+        return (
             f"This site's media is not at {shared.place}. "
             f"Leave media_url unset, and run `crosscam media move {shared.place}` first."
         )
-    with database.write() as session:
-        if (rival := session.scalar(select(MediaHome))) is None:
-            settle(session, shared)
-            return shared
-    shared.remove_mark()
-    return SharedMedia(url, access, rival.mark)
+    if marks := sorted(filter(MARK.fullmatch, shared.names_below("") - {shared.mark_name})):
+        return (
+            f"{shared.place} holds the media of a site with another database. Check database_url. "
+            f"If that site is gone, delete its file {marks[0]} there."
+        )
+    return None
 
 
 def _latest_keys(session: Session) -> list[str]:

@@ -40,4 +40,6 @@ def send() -> None:
     shipping.send_leftovers(site)
     left = len(shipping.spooled_files(site))
     results.print(f"{count_of(left, 'file')} left to send.")
+    if left and not site.store.media.shared:
+        say("Give this machine the site's database_url and media_url, and run this again.")
     raise typer.Exit(bool(left))

@@ -47,7 +47,7 @@ def erase(
     site = open_site()
     planned = erasing.plan(site, person_id)
     if not yes:
-        say(f"This erases {planned.describe()}")
+        say("\n".join([f"This erases {planned.describe()}", *planned.kept]))
         typer.confirm("It cannot be undone. Go on?", abort=True, err=True)
     erasing.erase(site, planned, actor())
     lines = f"Erased {planned.describe()}", *deleting.waiting_files(site), *planned.kept

@@ -1,6 +1,6 @@
 """Erasing one person, and saying what still shows them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -67,8 +67,7 @@ def erase(site: Site, planned: Erasure, actor: str) -> None:
     """Only what the admin was shown is deleted, since linking can change a person meanwhile."""
     database, ids = site.store.database, [seen.sighting_id for seen in planned.sightings]
     with database.write() as session:
-        current = _plan(site, session, planned.person_id)
-        if {seen.sighting_id for seen in current.sightings} != set(ids):
+        if {seen.sighting_id for seen in _erasable(session, planned.person_id)} != set(ids):
             raise UserError(f"Person {planned.person_id} has changed. Look at them again first.")
         gone = delete(Watch).where(Watch.id.in_(planned.watches)).returning(Watch.picture_keys)
         keys = [key for own in session.scalars(gone) for key in own]
@@ -88,35 +87,40 @@ class _Likeness:
     """How like a person's sightings a vector is, as they are or without their colour."""
 
     def __init__(self, site: Site, session: Session, sightings: Sequence[Sighting]) -> None:
-        self._looks: dict[int | None, list[Floats]] = defaultdict(list)
-        for sighting in sightings:
-            self._looks[sighting.encoder_id].append(sighting.vector)
-        own = select(Encoder.id).filter_by(sha256=site.encoder_file.sha256)
-        self._encoder_id = session.scalar(own)
-        latest = [each for each in sightings if each.encoder_id == self._encoder_id][-MOST_IN_GREY:]
-        self._grey = list(grey_vectors(site, session, latest).values())
+        self._sightings = sightings
+        own = session.scalar(select(Encoder.id).filter_by(sha256=site.encoder_file.sha256))
+        latest = [each for each in sightings if each.encoder_id == own][-MOST_IN_GREY:]
+        self._grey = {each.id: each.vector for each in sightings if each.is_monochrome}
+        self._grey |= grey_vectors(site, session, latest)
 
     def knows(self, watch: Watch) -> bool:
-        return watch.encoder_id in self._looks
+        return any(each.encoder_id == watch.encoder_id for each in self._sightings)
 
     def of(self, vector: Floats | None, encoder_id: int | None) -> float:
-        if vector is None or encoder_id not in self._looks:
+        if vector is None:
             return -1
-        scores = [*(np.stack(self._looks[encoder_id]) @ vector)]
-        if self._grey and encoder_id == self._encoder_id:
-            scores += [*matching.on_colour_scale(np.stack(self._grey) @ vector)]
-        return float(max(scores))
+        own = [each for each in self._sightings if each.encoder_id == encoder_id]
+        grey = np.array([self._grey[each.id] @ vector for each in own if each.id in self._grey])
+        in_colour = (each.vector @ vector for each in own if not each.is_monochrome)
+        return float(max([*in_colour, *matching.on_colour_scale(grey)], default=-1))
+
+
+def _erasable(session: Session, person_id: int) -> list[Seen]:
+    members_of(session, person_id)
+    own = select(Link.sighting_id).filter_by(person_id=person_id)
+    return in_order(
+        session, Sighting.id.in_(own) & Sighting.id.not_in(select(CaseEntry.sighting_id))
+    )
 
 
 def _plan(site: Site, session: Session, person_id: int) -> Erasure:
-    members_of(session, person_id)
+    erasable = _erasable(session, person_id)
     own = select(Link.sighting_id).filter_by(person_id=person_id)
-    is_own = Sighting.id.in_(own)
-    saved = select(CaseEntry.sighting_id).where(CaseEntry.sighting_id.in_(own))
     confirmed = select(Verdict.subject_id).join(Decision).where(Decision.undone_at.is_(None))
     confirmed = confirmed.where(Verdict.is_subject, Verdict.sighting_id.in_(own))
     searches = session.scalars(select(Subject).where(Subject.vector.is_not(None))).all()
-    likeness = _Likeness(site, session, session.scalars(select(Sighting).where(is_own)).all())
+    sightings = session.scalars(select(Sighting).where(Sighting.id.in_(own))).all()
+    likeness = _Likeness(site, session, sightings)
     thresholds = site.encoder_file.card.thresholds
     current_id = session.scalar(select(Encoder.id).filter_by(is_current=True))
 
@@ -138,7 +142,7 @@ def _plan(site: Site, session: Session, person_id: int) -> Erasure:
     ]
     return Erasure(
         person_id=person_id,
-        sightings=in_order(session, is_own & Sighting.id.not_in(saved)),
+        sightings=erasable,
         watches={w.id: w.name for w, score in scores.items() if score >= thresholds.strong},
         # One from an earlier encoder cannot be compared, and is of no use either.
         searches=[

@@ -17,7 +17,7 @@ from app.services.wording import full_time
 from storage.columns import now
 from storage.schema import Camera, Feed, Outage
 
-LEASE = timedelta(seconds=5)
+LEASE, GRACE = timedelta(seconds=5), timedelta(minutes=1)
 SILENCE = timedelta(seconds=12)
 """With no analysed picture for this long, a camera is down whatever else is known."""
 FULL_RATE_SHARE = 0.9
@@ -77,8 +77,9 @@ def free_feeds(session: Session, busy: Collection[int], only: int | None = None)
     return list(session.scalars(free if only is None else free.filter_by(camera_id=only)))
 
 
-def claims_renewed_within(session: Session, span: timedelta) -> list[str]:
-    claims = session.scalars(select(Feed.claim).where(Feed.heartbeat_at > now() - span))
+def recent_claims(session: Session) -> list[str]:
+    """Their processes may only be waiting for the database, so their recordings are left open."""
+    claims = session.scalars(select(Feed.claim).where(Feed.heartbeat_at > now() - GRACE))
     return list(filter(None, claims))
 
 

@@ -84,9 +84,10 @@ class Query:
             vectors[wholes] = matching.steadied(vectors[wholes], mirrored, greys)
             grey = mean_vector(greys)
         # Beside a colour photo, a monochrome one helps only where grey is compared with grey.
-        coloured = vectors[[not is_monochrome([crop]) for crop in crops]]
-        vector = mean_vector(coloured if len(coloured) else vectors)
-        return cls(vector, not len(coloured), part=max(parts, key=share_of_body), grey_vector=grey)
+        coloured = [place for place, crop in enumerate(crops) if not is_monochrome([crop])]
+        used = coloured or list(range(len(crops)))
+        most = max((parts[place] for place in used), key=share_of_body)
+        return cls(mean_vector(vectors[used]), not coloured, part=most, grey_vector=grey)
 
     @property
     def matched_part(self) -> Part:
@@ -101,10 +102,8 @@ class Query:
             return f"Matched on: {Part.whole}, from the sightings that you confirmed."
         return f"Matched on: {self.part}. The rest is not in view, so matches are less certain."
 
-    def combined(self, site: Site, session: Session, encoder_id: int) -> Floats:
-        examples = [] if self.vector is None else [self.vector]
-        examples += _vectors(site, session, self.confirmed, encoder_id)
-        if not examples:
+    def joined_with(self, confirmed: Sequence[Floats]) -> Floats:
+        if not (examples := [v for v in (self.vector, *confirmed) if v is not None]):
             raise UserError("The encoder has changed since this search began. Start a new one.")
         return mean_vector(np.stack(examples))
 
@@ -134,7 +133,7 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
     with site.store.database.read() as session:
         encoder_id = encoders.require(session, model.sha256).id
         check_scope(session, scope)
-        vector = query.combined(site, session, encoder_id)
+        vector = query.joined_with(_vectors(site, session, query.confirmed, encoder_id))
         count = max(top, CANDIDATES) + len(judged)
         found = [each for each, _ in site.store.index.nearest(session, vector, scope, count)]
         looks = np.reshape([sighting.vector for sighting in found], (-1, len(vector)))
@@ -158,12 +157,10 @@ def _ranked(site: Site, query: Query, scope: Scope, top: int, include_weak: bool
         for place in [place for place in order if found[place].id not in judged][:top]:
             score = float(scores[place])
             strength: Strength = "possible" if score >= thresholds.possible else "weak"
+            if found[place].id in strong and score >= blended[place] @ vector - 1e-3:
+                strength = "strong"  # Unless a rejection has marked it down.
             if include_weak or strength != "weak":
                 seen = Seen.of(found[place])
-                is_marked_down = score < blended[place] @ vector - 1e-3
-                strength = (
-                    "strong" if seen.sighting_id in strong and not is_marked_down else strength
-                )
                 matches.append(Match(**vars(seen), score=round(score, 4), strength=strength))
     return matches
 
@@ -178,7 +175,7 @@ def _allowing_for_grey(
     looks: Floats,
 ) -> tuple[list[Sighting], Floats]:
     """Add the monochrome sightings that colour kept out of reach, and rank all of them afresh."""
-    confirmed = _current(session, query.confirmed[:CANDIDATES], found[0].encoder_id)
+    confirmed = comparable(session, query.confirmed[:CANDIDATES], found[0].encoder_id)
     examples = [] if query.grey_vector is None else [query.grey_vector]
     if not (examples := [*examples, *grey_vectors(site, session, confirmed).values()]):
         return found, looks
@@ -247,11 +244,11 @@ def _strong_ids(
 
 
 def _vectors(site: Site, session: Session, ids: Sequence[int], encoder_id: int) -> list[Floats]:
-    sightings = _current(session, ids, encoder_id)
+    sightings = comparable(session, ids, encoder_id)
     return list(as_whole_bodies(site, session, sightings)) if sightings else []
 
 
-def _current(session: Session, ids: Sequence[int], encoder_id: int) -> Sequence[Sighting]:
+def comparable(session: Session, ids: Sequence[int], encoder_id: int) -> Sequence[Sighting]:
     if not ids:
         return []
     wanted = Sighting.id.in_(ids), Sighting.encoder_id == encoder_id

@@ -17,6 +17,7 @@ from storage.errors import Unavailable
 from storage.media import LIVE
 from storage.schema import Discard, Recording, Segment, Sighting
 from storage.shared_media import SharedMedia
+from storage.store import SPOOL
 from tracker.clips import MARGIN_SECONDS
 from tracker.live.recorder import is_segment
 
@@ -61,8 +62,8 @@ def send_leftovers(site: Site) -> None:
 
 
 def spooled_files(site: Site) -> list[Path]:
-    media = site.store.media
-    return list(media.path(LIVE).glob("*/**/*.*")) if media.shared else []
+    """A cluster's node has a spool even though its own settings name no shared media."""
+    return list((site.settings.data_dir / SPOOL / LIVE).glob("*/**/*.*"))
 
 
 def _run(site: Site, name: str, work: Callable[[], None], **timing: float) -> None:

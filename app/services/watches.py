@@ -13,7 +13,7 @@ from app.errors import UserError
 from app.services import alerts, evidence, saved_searches
 from app.services.decisions import members_of
 from app.services.pictures import as_jpeg, sized, stored_picture
-from app.services.search import Query
+from app.services.search import Query, comparable
 from app.services.sightings import fetch
 from app.services.site import Site
 from app.services.wording import checked_text
@@ -133,7 +133,8 @@ def _make(
         if len(_active(session)) >= MOST_ACTIVE:
             raise UserError(f"At most {MOST_ACTIVE} watches can be active. End one first.")
         encoder_id = encoders.require(session, sha256).id
-        vector = query.combined(site, session, encoder_id)
+        confirmed = comparable(session, query.confirmed, encoder_id)
+        vector = query.joined_with([sighting.vector for sighting in confirmed])
         watch = Watch(name=name, reason=reason, sensitivity=terms.sensitivity, actor=actor)
         watch.vector, watch.encoder_id, watch.picture_keys = vector, encoder_id, list(pictures)
         watch.ends_at = now() + timedelta(hours=terms.hours)

@@ -1,24 +1,34 @@
 """The live cameras of one process, which it claims and gives up as the database says."""
 
+import math
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from app.services import feed_states, watches
 from app.services.site import Site
 from app.worker.camera import LiveCamera
+from app.worker.threads import cpu_count
 from storage.schema import Feed, Watch
 from tracker.live.turns import Turns
 
 CHECK_SECONDS, STOP_SECONDS = 0.5, 8
+CAMERAS_PER_PROCESS = 4
+"""Until there is a process for each core."""
+
+
+def shares(session: Session) -> tuple[int, int]:
+    """Say how many processes the site's cameras need here, and how many each may take."""
+    cameras = session.scalar(select(func.count()).where(~Feed.is_paused)) or 1
+    processes = min(math.ceil(cameras / CAMERAS_PER_PROCESS), cpu_count())
+    return processes, math.ceil(cameras / processes)
 
 
 class Cameras:
-    activity = "Starting cameras"
-
     def __init__(self, site: Site, only: int | None = None) -> None:
-        """Take every camera that is free, or only the one with this id."""
+        """Take a share of the cameras that are free, or only the one with this id."""
         self._site, self._only = site, only
         self._cameras: dict[int, LiveCamera] = {}
         self._watches: Sequence[Watch] = ()
@@ -38,7 +48,7 @@ class Cameras:
         own = own.where(Feed.camera_id.in_(self._cameras))
         with site.store.database.read() as session:
             rows = {row.camera_id: row for row in session.execute(own)}
-            has_free = bool(feed_states.free_feeds(session, self._cameras, self._only))
+            has_free = bool(self._free_feeds(session))
         for id_, camera in self._cameras.items():
             if id_ in rows and rows[id_].claim == camera.claim:
                 camera.masks = rows[id_].masks
@@ -50,7 +60,7 @@ class Cameras:
             site.encoder().prepare()
             self._turns = turns = self._turns or Turns(site.detector().runner.parallel_calls)
             with site.store.database.write() as session:
-                for feed in (claimed := feed_states.free_feeds(session, self._cameras, self._only)):
+                for feed in (claimed := self._free_feeds(session)):
                     feed_states.claim(session, feed)
             self._cameras = self._cameras | {
                 feed.camera_id: LiveCamera(site, feed, turns, lambda: self._watches)
@@ -63,3 +73,7 @@ class Cameras:
             camera.stop()
         while any(camera.is_alive() for camera in cameras) and time.monotonic() < deadline:
             time.sleep(0.05)
+
+    def _free_feeds(self, session: Session) -> list[Feed]:
+        free = feed_states.free_feeds(session, self._cameras, self._only)
+        return free and free[: max(0, shares(session)[1] - len(self._cameras))]

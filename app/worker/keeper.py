@@ -124,6 +124,8 @@ class Keeper:
                     site.store.media.delete(take.folder)
         for _ in changes:
             self._changes.popleft()
+        if any(over):  # This clears the last segment, on a node where nothing may run afterwards.
+            shipping.send_soon(site, self._feed.camera_id, [take for take, _ in takes])
 
     def _store(
         self, session: Session, parts: list[tuple[Take, list[Segment], Changes]], over: list[bool]

@@ -11,20 +11,21 @@ from app.services.linking import link_pending
 from app.services.live_recordings import finish_abandoned
 from app.services.shipping import LEFTOVER_SECONDS, send_leftovers
 from app.services.site import Site
-from app.worker.cameras import CHECK_SECONDS, STOP_SECONDS, Cameras
+from app.worker.cameras import CHECK_SECONDS, STOP_SECONDS
 from app.worker.cluster.remote import ClusterCameras
-from app.worker.threads import log, repeat
+from app.worker.processes import MachineCameras
+from app.worker.threads import cpu_count, log, repeat
 from storage.schema import IS_LIVE, Sighting
 
 TIDY_SECONDS, RETAIN_SECONDS, SEND_SECONDS = 3, 30, 0.25
-LINK_SECONDS, LINKING_SHARE = 1.0, 0.04
-"""Linking takes no more than this share of a core, so that a crowd cannot starve the cameras."""
+LINK_SECONDS, LINKING_SHARE_PER_CORE, GREATEST_LINKING_SHARE = 1.0, 0.02, 0.25
+"""Of the time. Linking takes a core from the cameras, and holds up every writer."""
 
 
 class Live:
     def __init__(self, site: Site) -> None:
         self._site, self._stopping = site, threading.Event()
-        self.cameras = ClusterCameras(site) if site.settings.ray_address else Cameras(site)
+        self.cameras = ClusterCameras(site) if site.settings.ray_address else MachineCameras(site)
 
     def __enter__(self) -> Self:
         site, stopping = self._site, self._stopping
@@ -50,7 +51,10 @@ class Live:
     def _link(self) -> float:
         began = time.thread_time()
         link_pending(self._site, Sighting.recording.has(IS_LIVE), seconds=0.01)
-        return max(LINK_SECONDS, (time.thread_time() - began) / LINKING_SHARE)
+        share = GREATEST_LINKING_SHARE
+        if not self._site.settings.ray_address:
+            share = min(share, LINKING_SHARE_PER_CORE * cpu_count())
+        return max(LINK_SECONDS, (time.thread_time() - began) / share)
 
     def _tidy(self) -> None:
         uploads.forget_abandoned(self._site)

@@ -1,6 +1,5 @@
 """Take jobs from the database, one after another."""
 
-import logging
 import signal
 import time
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from app.services.reembedding import reembed
 from app.services.site import Site
 from app.services.wording import count_of
 from app.worker.live import Live
-from app.worker.threads import log, switch_threads_often
+from app.worker.threads import log, start_working
 from storage import jobs
 from storage.schema import IS_LIVE, Recording, Sighting
 
@@ -50,10 +49,8 @@ def work_once(site: Site, give_way: Callable[[], None] = lambda: None) -> bool:
 
 
 def work_for_ever(site: Site) -> None:
-    logging.basicConfig(format="%(asctime)s worker: %(message)s")
-    log.setLevel(logging.INFO)
+    start_working()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    switch_threads_often()
     with suppress(KeyboardInterrupt), Live(site) as live:
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Keep a worker process alive for as long as the server runs."""
+"""Keep a child process alive for as long as this one runs."""
 
 import subprocess
 import sys
@@ -10,26 +10,37 @@ CHECK_SECONDS = 1
 STOP_SECONDS = 10
 
 
-@contextmanager
-def supervised_worker() -> Iterator[None]:
-    stopping = threading.Event()
+class Supervised:
+    def __init__(self, module: str) -> None:
+        """The module must stop when its standard input closes."""
+        self._module, self._stopping = module, threading.Event()
+        self._thread = threading.Thread(target=self._run, name="supervisor", daemon=True)
+        self._thread.start()
 
-    def supervise() -> None:
-        while not stopping.is_set():
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def wait(self) -> None:
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
             # -P keeps a folder named `app` in the working directory from standing in for ours.
-            command = [sys.executable, "-P", "-m", "app.worker"]
-            with subprocess.Popen(command, stdin=subprocess.PIPE) as worker:
-                while not stopping.wait(CHECK_SECONDS) and worker.poll() is None:
+            command = [sys.executable, "-P", "-m", self._module]
+            with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
+                while not self._stopping.wait(CHECK_SECONDS) and child.poll() is None:
                     pass
                 try:
-                    worker.communicate(timeout=STOP_SECONDS)
+                    child.communicate(timeout=STOP_SECONDS)
                 except subprocess.TimeoutExpired:
-                    worker.kill()
+                    child.kill()
 
-    thread = threading.Thread(target=supervise, name="supervisor", daemon=True)
-    thread.start()
+
+@contextmanager
+def supervised_worker() -> Iterator[None]:
+    worker = Supervised("app.worker")
     try:
         yield
     finally:
-        stopping.set()
-        thread.join()
+        worker.stop()
+        worker.wait()

@@ -55,6 +55,17 @@ def repeat(
     return thread
 
 
+def cpu_count() -> int:
+    """Of the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def start_working() -> None:
+    logging.basicConfig(format="%(asctime)s worker: %(message)s")
+    log.setLevel(logging.INFO)
+    switch_threads_often()
+
+
 def switch_threads_often() -> None:
     """A commit lets go of the interpreter at each statement, and then has to wait for it."""
     sys.setswitchinterval(SWITCH_SECONDS)

@@ -141,3 +141,11 @@ def test_serve_refuses_other_addresses(crosscam):
 def test_help_loads_no_heavy_library():
     code = "import sys, app.cli.main; print({'numpy', 'sqlalchemy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_spool_is_counted_on_a_machine_without_the_sites_settings(crosscam, tmp_path):
+    (folder := tmp_path / "spool/live/recording").mkdir(parents=True)
+    (folder / "00000000.ts").touch()
+    done = crosscam("media", "send", status=1, CROSSCAM_DATA_DIR=tmp_path)
+    assert done.stdout == "1 file left to send.\n"
+    assert "database_url and media_url" in done.stderr

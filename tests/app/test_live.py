@@ -20,6 +20,7 @@ from app.services import cases, exporting, feed_states, feeds, outages
 from app.services.site import Site
 from app.services.watching import watched
 from app.settings import load_settings
+from app.worker.threads import cpu_count
 from benchmarks.common import running_app
 from reid.crops import resize
 from storage.media import sha256_of
@@ -143,7 +144,10 @@ def test_a_killed_worker_loses_no_commit_and_under_two_seconds_of_video(live, cr
     with live.site.store.database.read() as session:
         before = [set(session.scalars(select(table.id))) for table in (Sighting, Alert)]
     [worker] = [p for p in psutil.Process().children(recursive=True) if "app.worker" in p.cmdline()]
-    worker.kill()
+    others = worker.children()
+    assert len(others) == min(2, cpu_count()) - 1  # Seven cameras are shared between two.
+    for process in (*others, worker):
+        process.kill()
     killed_at = time.time()
     wait_for(lambda: are_live(live, states(live), killed_at + 1), RECOVERY_SECONDS)
     wait_for(lambda: rows(live, Recording, "steady")[0].is_complete)

@@ -115,6 +115,13 @@ def test_a_grey_photo_beside_a_colour_one_loses_no_colour(site):
     both = Query.of_photos(site, [pale, as_grey(pale)])
     assert not both.is_monochrome
     assert both.vector == pytest.approx(alone.vector, abs=0.01)
+    assert Query.of_photos(site, [rows("pale", 0, 0.5), as_grey(pale)]).part == Part.upper_body
+
+
+def test_erasing_takes_the_watch_made_from_a_half_hidden_sighting(site):
+    store(site, rows("pale", 0.5, 1))
+    watches.from_person(site, 1, watches.Terms("Legs"), "test")
+    assert erasing.plan(site, 1).watches == {1: "Legs"}
 
 
 def test_erasing_reaches_grey_and_partial_searches_and_watches(site):

@@ -10,6 +10,7 @@ import pytest
 
 from app.errors import UserError
 from app.services import doctor, server_files
+from app.services.site import Site
 from app.settings import load_settings
 from storage import shared_media
 from storage.errors import MediaUnavailable, StoreError
@@ -187,3 +188,11 @@ def test_one_box_loads_none_of_this(site):
         "print({'fsspec', 's3fs', 'botocore', 'aiohttp'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_another_database_does_not_take_over_a_sites_media(media, machine, media_url, tmp_path):
+    other = {"data_dir": tmp_path / "other", "database_url": f"sqlite:///{tmp_path}/other.db"}
+    with pytest.raises(StoreError, match="a site with another database"):
+        Site(machine("a", media_url).settings.model_copy(update=other)).store  # noqa: B018
+    media.put("still.txt", b"ours")
+    assert media.read("still.txt") == b"ours"

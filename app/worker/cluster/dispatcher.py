@@ -13,10 +13,11 @@ from app.errors import UserError
 from app.services import feed_states
 from app.services.indexing import MAX_ATTEMPTS
 from app.services.site import Site
-from app.worker.cameras import CHECK_SECONDS, STOP_SECONDS
+from app.worker.cameras import CHECK_SECONDS
 from app.worker.cluster import entry
 from app.worker.cluster.needs import needs_now
 from app.worker.cluster.orders import order_for
+from app.worker.cluster.process import STOP_SECONDS
 from app.worker.threads import Complaints, log
 from storage import jobs
 from storage.schema import Job
@@ -149,4 +150,4 @@ class Dispatcher:
         for work in reversed(self._files.values()):  # Or the next would start as each one stops.
             ray.cancel(work.result)
         results = [work.result for work in (*self._files.values(), *self._cameras.values())]
-        ray.wait(results, num_returns=len(results), timeout=STOP_SECONDS / 2)
+        ray.wait(results, num_returns=len(results), timeout=STOP_SECONDS - 1)

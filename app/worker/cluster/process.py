@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from app.errors import UserError
 
-STOP_SECONDS = 6
+STOP_SECONDS = 8
 
 
 class Dispatch:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from datetime import timedelta
 
 from app.errors import UserError
 from app.services import feed_states
@@ -12,8 +11,6 @@ from storage import jobs
 from storage.schema import Job
 
 FOLLOW_SECONDS, RECONNECT_SECONDS = 0.2, 5
-GRACE = timedelta(minutes=1)
-"""An actor may only be waiting for the database, so its recording is left open for this long."""
 
 
 def follow(
@@ -41,7 +38,7 @@ class ClusterCameras:
 
     def claims(self) -> list[str]:
         with self._site.store.database.read() as session:
-            return feed_states.claims_renewed_within(session, GRACE)
+            return feed_states.recent_claims(session)
 
     def give_way(self) -> None:
         """No camera needs this process's cores."""
