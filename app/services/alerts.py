@@ -20,7 +20,7 @@ from storage.scope import Scope
 LOOK_BACK, LOOK_BACK_CANDIDATES = timedelta(hours=1), 200
 PASSERS_BY = 100
 """How many of a camera's latest sightings show what is usual there."""
-BARS = {Sensitivity.high: 0.78, Sensitivity.normal: 0.945, Sensitivity.low: 1.36}
+BARS = {Sensitivity.high: 0.72, Sensitivity.normal: 0.87, Sensitivity.low: 1.36}
 """What a sighting must stand out by, in the encoder's thresholds for a possible match."""
 
 
