@@ -13,6 +13,7 @@ from tracker.sightings import BOX, Sighting
 
 EVIDENCE = 0.6
 """How much view quality must add up before a look is trusted: one very good view, or a few."""
+HIDING_SECONDS = 1.2
 GLIMPSE_EVIDENCE, GLIMPSE_SECONDS = 0.25, 0.5
 DOUBLED_SECONDS, DOUBLED_SHARE = 0.9, 0.7
 """The detector can box one person twice for a moment, and the second box may take them over."""
@@ -102,10 +103,12 @@ class Track:
             return None
         self._doubtful = doubtful = doubtful or Piece()
         doubtful.add_look(vector, weight)
-        if doubtful.weight < EVIDENCE or doubtful.look @ piece.look >= self._least:
+        changed_at = doubtful.start if doubtful.boxes else seconds
+        # Someone who is going behind a post looks like another for a moment, in poor views.
+        needed = EVIDENCE * (1 if seconds - changed_at >= HIDING_SECONDS else 2)
+        if doubtful.weight < needed or doubtful.look @ piece.look >= self._least:
             return None
         # The boxes between the last look that agreed and the first that did not may show either.
-        changed_at = doubtful.start if doubtful.boxes else seconds
         sure_until = max(self._agreed_at, changed_at - VECTOR_LIFETIME_SECONDS, piece.start)
         piece.boxes = [box for box in piece.boxes if box[0] <= sure_until]
         self.piece, self._doubtful, self._agreed_at = doubtful, None, seconds
