@@ -9,8 +9,8 @@ from reid.crops import Floats
 from reid.model_file import Thresholds
 
 RIVALS, RIVAL_SHARE, LEAD = slice(1, 10), 0.7, 0.34
-"""A strong match leads a share of what the next nine people score, by this much. On PKU-Reid, one
-search in forty for an absent person does."""
+"""A strong match leads a share of what the next nine people score, by this much. On PKU-Reid,
+2.7% of searches for an absent person do."""
 CROWD = 30
 FIRST_STRANGER, COMMON_LOOK_RIDGE = 5, 3.0
 PERSON_WEIGHT = 0.7
