@@ -38,6 +38,8 @@ _HUES = np.array(
     [Colour[name] for name in ["red", "orange", "yellow", "green", "blue", "purple", "pink", "red"]]
 )
 
+_NOT_BY_HUE = [Colour[name].value for name in ["black", "grey", "white", "brown", "pink"]]
+
 
 def is_monochrome(crops: Sequence[Pixels]) -> bool:
     """Infrared pictures can have a tint, but then it follows their brightness everywhere."""
@@ -72,16 +74,16 @@ def _main_colours(patches: NDArray[np.floating]) -> Colour:
     hue, saturation, value = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[0].T
     by_hue = _HUES[np.searchsorted(_HUE_EDGES, hue)]
     is_vivid = (saturation > 0.25) & (saturation * value > 0.11)
-    is_warm = np.isin(by_hue, [Colour.orange, Colour.yellow])
+    is_warm = (by_hue & int(Colour.orange | Colour.yellow)) > 0
     names = np.select(
         [
             ~is_vivid & (value < 0.3),
             ~is_vivid & (value < 0.7),
             ~is_vivid,
             is_warm & ((value < 0.6) | (saturation < 0.45)),
-            (by_hue == Colour.red) & (saturation < 0.45) & (value > 0.65),
+            (by_hue == Colour.red.value) & (saturation < 0.45) & (value > 0.65),
         ],
-        [Colour.black, Colour.grey, Colour.white, Colour.brown, Colour.pink],
+        _NOT_BY_HUE,
         by_hue,
     )
     colours, counts = np.unique(names, return_counts=True)

@@ -128,16 +128,15 @@ class Changes:
         known = Sighting.id.in_([entry.id for _, entry, _ in self._parts if entry.id])
         stored = select(Sighting).where(known).options(joinedload(Sighting.link))
         rows, hits = {row.id: row for row in session.scalars(stored)}, []
+        new = {key: fresh for key, entry, fresh in self._parts if fresh and entry.id is None}
+        if new:
+            add_sightings(session, recording, encoder_id, list(new.values()))
         for key, entry, fresh in self._parts:
             if (row := rows.get(entry.id or 0)) is not None:
                 with session.no_autoflush:  # One flush for all costs far less than one for each.
                     self._update(session, row, entry.tracked, fresh)
                     place_in_time(row, recording)
-            elif entry.id is None and (row := fresh) is not None:
-                add_sightings(session, recording, encoder_id, [row])
-                session.flush()
-                self._ids[key] = row.id
-            else:  # It has been erased.
+            elif (row := new.get(key)) is None:  # It has been erased.
                 session.add_all(
                     Discard(media_key=c.media_key) for c in (fresh.crops if fresh else ())
                 )
@@ -146,6 +145,8 @@ class Changes:
                 row.link.is_stale = True
             row.is_open = entry.is_open
             hits += [(watch, row, seconds) for watch, seconds in entry.hits.values()]
+        session.flush()
+        self._ids = {key: row.id for key, row in new.items()}
         for hit in hits:
             alerts.raise_once(session, *hit)
 

@@ -33,6 +33,10 @@ class Pace:
     queued_frames: int
     dropped_frames: int
 
+    @property
+    def is_behind(self) -> bool:
+        return self.analysed_rate < self.wanted_rate
+
 
 class Keeper:
     def __init__(self, site: Site, feed: Feed, watches: Callable[[], Sequence[Watch]]) -> None:
@@ -76,7 +80,9 @@ class Keeper:
             with complaints.about(f"Storing what {self._feed.camera.name} saw failed"):
                 over = [take.is_over for take, _ in takes]  # Read first: all else is then final.
                 has_alert = sum(sightings.match(self._watches()) for _, sightings in takes)
-                has_news = self._changes or any(sightings.has_newcomer() for _, sightings in takes)
+                # In a crowd there is always a newcomer, and frames matter more than prompt labels.
+                has_time = not (self.pace and self.pace.is_behind)
+                has_news = self._changes or (has_time and any(s.has_newcomer() for _, s in takes))
                 wait = (
                     0 if has_alert or is_last else NEWCOMER_SECONDS if has_news else COMMIT_SECONDS
                 )

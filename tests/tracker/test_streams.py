@@ -118,6 +118,34 @@ def test_slower_turns_give_fewer_frames_and_never_old_ones(coded, monkeypatch, t
     assert bool(dropped) == (turn_seconds > 0.2)
 
 
+@pytest.mark.parametrize(
+    ("settings", "skips"), [("bframes=0", True), ("bframes=2", False), ("intra-refresh=1", False)]
+)
+def test_pictures_that_nothing_needs_are_not_decoded(tmp_path, monkeypatch, settings, skips):
+    scene = (
+        np.random.default_rng(0).integers(0, 256, (16, 24, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    )
+    options = {"x264-params": f"scenecut=0:bframes=0:b-adapt=0:{settings}"}
+    frames = (np.roll(scene, number, 1) for number in range(60))
+    path = media.write_video(
+        tmp_path / "a.mp4", frames, prepare=lambda s: s.options.update(options)
+    )
+    with av.open(path) as file:
+        whole = {round(frame.time, 2): frame.to_ndarray() for frame in file.decode(video=0)}
+    decoded, as_packet = [], backlog_module.as_packet
+    monkeypatch.setattr(backlog_module, "as_packet", lambda p: decoded.append(p) or as_packet(p))
+    with av.open(path) as file:
+        backlog = Backlog(Coding("h264", file.streams.video[0].codec_context.extradata), 2)
+        decoder, taken = backlog_module.decoder_for(backlog._coding), {}
+        for p in filter(lambda packet: packet.size, file.demux(video=0)):
+            backlog.put(CodedPicture(bytes(p), float(p.pts * p.time_base), p.is_keyframe, 0))
+            if backlog._has_work() and (due := backlog._next_due(decoder)):
+                taken[round(due.pts / 90_000, 2)] = due.to_ndarray()
+    assert list(taken) == [slot / 2 for slot in range(12)]
+    assert all(np.array_equal(pixels, whole[seconds]) for seconds, pixels in taken.items())
+    assert (len(decoded) < 45) == skips
+
+
 def test_a_busy_camera_cannot_take_another_turn_before_those_who_wait():
     turns, order = Turns(1), []
 

@@ -1,14 +1,17 @@
 """The pictures that wait to be analysed. Under overload some are dropped, so that none is old."""
 
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Generator
 from contextlib import suppress
 from fractions import Fraction
+from itertools import takewhile
 
 import av
 from av.stream import Stream
+from av.video.frame import PictureType
 
 from tracker.frames import Frame, Geometry, slot_of
 from tracker.live.connection import CodedPicture, Coding
@@ -19,7 +22,8 @@ SLACK_SECONDS = 0.5
 """A camera that is further behind than this skips to its newest picture."""
 CATCH_UP_SECONDS, GIVE_UP_SECONDS = 1.5, 5.0
 """Further behind, it decodes only from a keyframe: one that has come, or at worst the next."""
-TIME_BASE = Fraction(1, 90_000)
+TICKS_PER_SECOND = 90_000
+TIME_BASE = Fraction(1, TICKS_PER_SECOND)
 
 
 class Backlog:
@@ -30,6 +34,7 @@ class Backlog:
         self._waiting: deque[tuple[float, CodedPicture]] = deque()
         self._changed = threading.Condition()
         self._is_closed = self._needs_key = False
+        self._whole_keys = 0.0
         self._offered_slot = self._taken_slot = -1
         self._passed = self._keys_waiting = 0
         self._untallied: set[int] = set()
@@ -97,9 +102,22 @@ class Backlog:
                 break
             self._pop()
 
+    def _skip_to_key(self, is_behind: bool) -> None:
+        """Pictures just before a keyframe need no decoding, unless one of them is due."""
+        # A stream's first keyframe is whole even if the rest are not.
+        if self._keys_waiting and self._whole_keys > 1:
+            before = list(takewhile(lambda waiting: not waiting[1].is_key, self._waiting))
+            if is_behind or all(
+                slot_of(p.seconds, self._rate) <= self._taken_slot for _, p in before
+            ):
+                for _ in before:
+                    self._pop()
+
     def _next_due(self, decoder: av.VideoCodecContext) -> av.VideoFrame | None:
         with self._changed:
-            is_behind, count = self._lateness() > SLACK_SECONDS, len(self._waiting)
+            is_behind = self._lateness() > SLACK_SECONDS
+            self._skip_to_key(is_behind)
+            count = len(self._waiting)
         due, taken = None, self._taken_slot
         while count and (due is None or is_behind):
             with self._changed:
@@ -107,7 +125,11 @@ class Backlog:
                     break
                 coded, count = self._pop(), count - 1
             with suppress(av.FFmpegError):
-                for picture in decoder.decode(as_packet(coded)):
+                pictures = decoder.decode(packet := as_packet(coded))
+                if coded.is_key:  # Never skip where pictures are reordered or refreshed bit by bit.
+                    shown = [(picture.pts, picture.pict_type) for picture in pictures]
+                    self._whole_keys += 1 if shown == [(packet.pts, PictureType.I)] else -math.inf
+                for picture in pictures:
                     if picture.pts is not None and slot_of(_seconds(picture), self._rate) > taken:
                         due, taken = picture, slot_of(_seconds(picture), self._rate)
         self._taken_slot = taken
@@ -126,10 +148,10 @@ def decoder_for(coding: Coding) -> av.VideoCodecContext:
 def as_packet(picture: CodedPicture, shift: float = 0) -> "av.Packet[Stream]":
     packet = av.Packet(len(picture.data))
     packet.update(picture.data)
-    packet.pts, packet.time_base = round((picture.seconds + shift) / TIME_BASE), TIME_BASE
+    packet.pts, packet.time_base = round((picture.seconds + shift) * TICKS_PER_SECOND), TIME_BASE
     packet.is_keyframe = picture.is_key
     return packet
 
 
 def _seconds(picture: av.VideoFrame) -> float:
-    return float((picture.pts or 0) * TIME_BASE)
+    return (picture.pts or 0) / TICKS_PER_SECOND

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 from av.container import OutputContainer
 
-from tracker.live.backlog import TIME_BASE, as_packet
+from tracker.live.backlog import TICKS_PER_SECOND, as_packet
 from tracker.live.connection import CodedPicture
 
 SEGMENT_SECONDS = 10
@@ -75,7 +75,7 @@ class Recorder:
         # Cameras send no decoding times, so those trail by as far as any picture has been behind.
         self._reordering = max(self._reordering, self._latest - picture.seconds)
         decoded = FIRST_STAMP_SECONDS + self._latest - self._reordering
-        self._decoded = max(self._decoded + 100, round(decoded / TIME_BASE))
+        self._decoded = max(self._decoded + 100, round(decoded * TICKS_PER_SECOND))
         packet = as_packet(picture, FIRST_STAMP_SECONDS)
         packet.dts, packet.pts = self._decoded, max(self._decoded, packet.pts or 0)
         packet.stream = output.streams.video[0]
