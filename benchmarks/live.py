@@ -199,11 +199,11 @@ def alerts(rig: Rig, sensitivity: Sensitivity) -> None:
         print(f"  others raise {false:.1f} per watch and camera-hour")
 
 
-def soak(rig: Rig, minutes: float) -> None:
+def soak(rig: Rig, streams: int, minutes: float) -> None:
     """Once a minute the server is killed or frozen for ten seconds, while a page is open."""
     rig.watch("view6", slice(2, 3))
-    for view in ("view1", "view6"):
-        rig.play([view], PETS / f"{view}.mp4")
+    for first, view in enumerate(("view1", "view6")):
+        rig.play([f"camera {n}" for n in range(first, streams, 2)], PETS / f"{view}.mp4")
     rig.wait_until_live()
     slowest = 0.0
     for minute in range(1, round(minutes) + 1):
@@ -242,7 +242,7 @@ def main() -> None:
         if given.test == "alerts":
             alerts(made, given.sensitivity)
         elif given.test == "soak":
-            soak(made, given.minutes)
+            soak(made, given.streams, given.minutes)
         else:
             video = PETS / "view1.mp4" if given.test == "pets" else STREET
             load(made, video, given.streams, given.minutes)

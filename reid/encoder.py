@@ -21,6 +21,7 @@ class Encoder:
             example_size=self._size,
             cpu_batch_sizes=(16, 4, 2, 1),
             gpu_batch_size=256,
+            bears_bfloat16=not architecture.fusion,
             activation_ranges=model.card.activation_ranges,
         )
         self.runner = runtime.load(network, options)

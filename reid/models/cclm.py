@@ -32,6 +32,15 @@ class Attention(nn.Module):
         return attended
 
 
+class InstanceNorm(nn.GroupNorm):
+    """A group per channel. That form trains faster, and OpenVINO runs the other faster."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            return functional.instance_norm(maps, weight=self.weight, bias=self.bias)
+        return super().forward(maps)
+
+
 class MixedPooling(nn.Module):
     """R(max) + R(mean - max), where each R is its own linear layer, batch norm and ReLU."""
 
@@ -82,7 +91,7 @@ class CCLM(Embedder):
         stages = backbone_stages(architecture, pretrained=pretrained)
         channels = [output_channels(stage) for stage in stages]
         if architecture.instance_norm:
-            stages[0].add_module("instance_norm", nn.GroupNorm(channels[0], channels[0]))
+            stages[0].add_module("instance_norm", InstanceNorm(channels[0], channels[0]))
         pyramid_widths = [4 * architecture.pyramid_width] if architecture.pyramid else []
         super().__init__(architecture, stages, [channels[-1], *pyramid_widths])
         self.attention = nn.ModuleList(
@@ -111,7 +120,7 @@ class CCLM(Embedder):
 
 
 def spatial_max(maps: Tensor) -> Tensor:
-    if maps.requires_grad:  # Pooling is the faster to differentiate, and `amax` to run.
+    if maps.requires_grad and maps.is_cpu:  # There, pooling is the faster to differentiate.
         return functional.adaptive_max_pool2d(maps, 1).flatten(1)
     return maps.amax((2, 3))
 

@@ -22,8 +22,6 @@ CPU_SETTINGS = {
     # One core per call, and calls side by side: small networks scale poorly across cores.
     "PERFORMANCE_HINT": "THROUGHPUT",
     "ENABLE_CPU_PINNING": False,
-    # Some CPUs default to bfloat16, which would blur box coordinates.
-    "INFERENCE_PRECISION_HINT": "f32",
 }
 
 # OpenVINO sets up its NumPy bridge on first use, and two threads doing so at once deadlock.
@@ -57,6 +55,12 @@ class OpenVinoRunner:
             self._cache_lock = FileLock(path.with_name("lock"))
         is_int8 = any(op.get_type_name() == "FakeQuantize" for op in self._model.get_ops())
         self.description = f"OpenVINO on the CPU, {'int8' if is_int8 else 'float32'}"
+        self._in_bfloat16 = (
+            is_int8
+            and network.bears_bfloat16
+            and "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        )
+        self.description += " and bfloat16" if self._in_bfloat16 else ""
         self._batch_sizes = network.cpu_batch_sizes
         self.batch_size = self._batch_sizes[0]
         self.parallel_calls: int = self._core.get_property("CPU", "RANGE_FOR_STREAMS")[1]
@@ -94,16 +98,21 @@ class OpenVinoRunner:
 
     def _compile_anew(self, shape: tuple[int, ...]) -> _Compiled:
         with self._cache_lock:
-            return _Compiled(compile_fixed(self._core, self._model, shape, self.parallel_calls))
+            return _Compiled(
+                compile_fixed(
+                    self._core, self._model, shape, self.parallel_calls, self._in_bfloat16
+                )
+            )
 
 
 def compile_fixed(
-    core: ov.Core, model: ov.Model, shape: tuple[int, ...], streams: int
+    core: ov.Core, model: ov.Model, shape: tuple[int, ...], streams: int, in_bfloat16: bool = False
 ) -> ov.CompiledModel:
     """Dynamic shapes are slower, and can crash int8 models on processors with AMX."""
     fixed = model.clone()
     fixed.reshape(list(shape))
-    return core.compile_model(fixed, "CPU", CPU_SETTINGS | {"NUM_STREAMS": streams})
+    own = {"NUM_STREAMS": streams, "INFERENCE_PRECISION_HINT": "bf16" if in_bfloat16 else "f32"}
+    return core.compile_model(fixed, "CPU", CPU_SETTINGS | own)
 
 
 def _converted(network: Network, options: Options) -> Path:

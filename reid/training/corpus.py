@@ -36,15 +36,17 @@ class Corpus:
             raise ModelError("The held-out set needs at least two people.")
         images = read_images(crops, recipe.architecture)
         digest = hashlib.sha256(repr([(crop.person, crop.camera) for crop in crops]).encode())
-        digest.update(images.permute(0, 2, 3, 1).numpy().data)
+        for crop in crops:
+            digest.update(crop.path.read_bytes())
         self.images, self.fingerprint = images.to(device), digest.hexdigest()
         self.crops = crops
         self.camera_groups = torch.tensor(groups, device=device).long()
         self.people = [torch.tensor(indices) for indices in indices_by_person.values()]
         self._crop_counts = torch.tensor([float(len(indices)) for indices in self.people])
-        self.person_of_crop = torch.empty_like(self.camera_groups)
+        person_of_crop = torch.empty(len(crops), dtype=torch.long)
         for person, indices in enumerate(self.people):
-            self.person_of_crop[indices] = person
+            person_of_crop[indices] = person
+        self.person_of_crop = person_of_crop.to(device)
 
     def draw(self, people: int, crops_each: int) -> Tensor:
         """Return crop numbers, each person's together. People with more crops come up more."""

@@ -29,10 +29,13 @@ class Objective(nn.Module):
     def phase_two(
         self, images: Tensor, people: Tensor, margin: Tensor, targets: Tensor | None
     ) -> Tensor:
-        """The cosine margin is a tensor because a changing number would be compiled anew."""
+        """Images beyond the named people are inventions.
+
+        The cosine margin is a tensor because a changing number would be compiled anew.
+        """
         losses, features, terms = self._losses, self._features(images), []
         for branch, centres in zip(features, self.centres, strict=True):
-            vectors = functional.normalize(branch)
+            vectors = functional.normalize(branch[: len(people)])
             terms.append(
                 cosine_softmax(
                     vectors, people, centres, losses.cosine_scale, margin, losses.label_smoothing
@@ -48,6 +51,6 @@ class Objective(nn.Module):
         return torch.stack(terms).sum()
 
     def _features(self, images: Tensor) -> list[Tensor]:
-        with torch.autocast("cuda", torch.bfloat16, enabled=self._in_bfloat16):
-            features = self.model.features(images.contiguous(memory_format=torch.channels_last))
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self._in_bfloat16):
+            features = self.model.features(images)
         return [branch.float() for branch in features]

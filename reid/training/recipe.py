@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -58,6 +59,7 @@ class Schedule(Rates):
     """The share of the steps that come first, and use only the cross-consistency loss."""
     people_per_batch: int = Field(ge=2)
     crops_per_person: int = Field(ge=2)
+    inventions_per_batch: NonNegativeInt = 0
     freeze_first_stage: bool = False
     """The first stage has the largest maps, so freezing it saves a CPU some time."""
 
@@ -86,9 +88,10 @@ class Losses(Section):
 class Augmentation(Section):
     """The share of crops, or for `mix_style` of batches, that each change applies to.
 
-    Every crop is also shifted, scaled and relit a little, and half are flipped.
+    Every crop is also shifted and scaled a little, and half are flipped.
     """
 
+    lighting: Share = 1
     half_body: Share = 0
     low_resolution: Share = 0
     colour_cast: Share = 0
@@ -118,11 +121,15 @@ class Recipe(BaseRecipe):
     start_from: Path | None = None
     """A model with the same backbone to go on from, found as a teacher is."""
     teachers: list[Teacher] = []
+    inventions: NonNegativeInt = 0
+    """How many people to make up from the crops, for the teachers to describe."""
     schedule: Schedule
     losses: Losses
 
     @model_validator(mode="after")
-    def _mix_style_needs_maps(self) -> Self:
+    def _keys_agree(self) -> Self:
+        if self.schedule.inventions_per_batch and not (self.inventions and self.teachers):
+            raise ValueError("inventions_per_batch needs inventions and teachers")
         if self.architecture.is_transformer and self.augmentation.mix_style:
             raise ValueError("mix_style applies only to convolutional backbones")
         return self

@@ -20,13 +20,15 @@ def fingerprint(*inputs: object) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
 
-def in_bfloat16(device: str) -> torch.autocast:
+def has_bfloat16(device: str) -> bool:
     """Without hardware for it, bfloat16 is far slower than float32."""
     if device == "cuda":
-        has_it = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        has_it = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device, torch.bfloat16, enabled=has_it)
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def in_bfloat16(device: str) -> torch.autocast:
+    return torch.autocast(device, torch.bfloat16, enabled=has_bfloat16(device))
 
 
 @torch.no_grad()

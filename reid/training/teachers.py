@@ -1,6 +1,6 @@
 """Distillation: what larger models make of each training crop, for a student to imitate."""
 
-import hashlib
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -8,23 +8,27 @@ from torch import Tensor
 from torch.nn import functional
 
 from reid.model_file import ModelFile
+from reid.training.corpus import Corpus, read_images
+from reid.training.inventions import Inventions
 from reid.training.projection import principal_directions
 from reid.training.recipe import Recipe, find_model
 from reid.training.sitting import save_whole
+from reid.training.stages import fingerprint, has_bfloat16
 
-BATCH = 64
+CPU_BATCH, GPU_BATCH = 64, 1024
 
 
-def teacher_targets(recipe: Recipe, images: Tensor, folder: Path) -> Tensor | None:
-    """Return a unit vector per crop, that joins the teachers' by their weights.
+def teacher_targets(recipe: Recipe, corpus: Corpus, folder: Path) -> Tensor | None:
+    """Return a unit vector per crop and then per invention, joining the teachers' by weight.
 
-    Teachers see each crop once and unaugmented, so that a step costs no more than without them.
+    Teachers see each once and unaugmented, so that a step costs no more than without them.
     """
     if not recipe.teachers:
         return None
     dimensions = recipe.architecture.dimensions
     views = [
-        teacher.weight**0.5 * _vectors(find_model(teacher.model, folder), images, folder)
+        teacher.weight**0.5
+        * _vectors(find_model(teacher.model, folder), corpus, recipe.inventions, folder)
         for teacher in recipe.teachers
     ]
     joined = torch.cat(views, 1)
@@ -34,18 +38,21 @@ def teacher_targets(recipe: Recipe, images: Tensor, folder: Path) -> Tensor | No
 
 
 @torch.no_grad()
-def _vectors(teacher: ModelFile, images: Tensor, folder: Path) -> Tensor:
+def _vectors(teacher: ModelFile, corpus: Corpus, inventions: int, folder: Path) -> Tensor:
     """Saved for the next run, because a slow teacher takes many minutes."""
-    identity = hashlib.sha256(teacher.sha256.encode())
-    identity.update(images.permute(0, 2, 3, 1).contiguous().cpu().numpy().data)
-    saved = folder / f"{teacher.name}-{identity.hexdigest()[:12]}.vectors"
+    identity = fingerprint(teacher.sha256, corpus.fingerprint, inventions)
+    saved, device = folder / f"{teacher.name}-{identity}.vectors", corpus.images.device
     if not saved.exists():
-        model = teacher.load().to(images.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        size = model.architecture.height, model.architecture.width
-        vectors = [
-            model(functional.interpolate(batch.float(), size, mode="bilinear"))
-            for batch in images.split(BATCH)
-        ]
-        save_whole(torch.cat(vectors), saved)
-    loaded: Tensor = torch.load(saved, map_location=images.device)
-    return loaded
+        kind, at_once = torch.half, GPU_BATCH
+        if corpus.images.is_cpu:
+            is_quicker = teacher.card.architecture.is_transformer and has_bfloat16("cpu")
+            kind, at_once = torch.bfloat16 if is_quicker else torch.float, CPU_BATCH
+        model = teacher.load().to(device, kind, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        images = read_images(corpus.crops, model.architecture).to(device)
+        invented = Inventions(inventions, len(images), device)
+        numbers = torch.arange(inventions, device=device).split(at_once) if inventions else ()
+        batches = chain(images.split(at_once), (invented.draw(some, images) for some in numbers))
+        vectors = [model(batch.to(kind, memory_format=torch.channels_last)) for batch in batches]
+        save_whole(torch.cat(vectors).half(), saved)
+    loaded: Tensor = torch.load(saved, map_location=device)
+    return loaded.float()

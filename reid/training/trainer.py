@@ -13,10 +13,12 @@ from reid.models.build import build_network
 from reid.models.cclm import Attention
 from reid.training.augment import MixStyle, augment
 from reid.training.corpus import Corpus
+from reid.training.inventions import Inventions
 from reid.training.objective import Objective
 from reid.training.optimiser import make_optimiser, set_rate
 from reid.training.recipe import Recipe, find_model
 from reid.training.sitting import save_whole
+from reid.training.stages import has_bfloat16
 from reid.training.teachers import teacher_targets
 from reid.training.warm_start import fit_heads, inherit
 
@@ -47,13 +49,16 @@ class Trainer:
             "teacher": " ".join(teachers),
         }
         saved = self._saved_state()
-        self._targets = teacher_targets(recipe, self.corpus.images, checkpoint.parent)
+        self._targets = teacher_targets(recipe, self.corpus, checkpoint.parent)
+        self._inventions = Inventions(recipe.inventions, len(self.corpus.crops), self._device)
 
         torch.manual_seed(recipe.seed)
         self.model = build_network(recipe.architecture, pretrained=not (saved or recipe.start_from))
         self.model.stages[0].requires_grad_(not recipe.schedule.freeze_first_stage)
-        is_recent_gpu = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self._objective = Objective(self.model, recipe, len(self.corpus.people), is_recent_gpu)
+        is_recent_gpu = device == "cuda" and has_bfloat16(device)
+        # On a CPU, only a transformer's large products gain by it.
+        in_bfloat16 = is_recent_gpu or (recipe.architecture.is_transformer and has_bfloat16(device))
+        self._objective = Objective(self.model, recipe, len(self.corpus.people), in_bfloat16)
         self._objective.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = make_optimiser(self._objective, self.model.stages, recipe.schedule)
         if saved:
@@ -119,11 +124,17 @@ class Trainer:
         self._optimiser.zero_grad()
         crops = corpus.draw(schedule.people_per_batch, schedule.crops_per_person)
         people = corpus.person_of_crop[crops]
-        images = augment(corpus.images[crops].float(), self.recipe.augmentation)
+        first = schedule.phase_one_steps
+        in_phase_one, images = self.step < first, corpus.images[crops].float()
+        if schedule.inventions_per_batch and not in_phase_one:
+            count = (schedule.inventions_per_batch,)
+            numbers = torch.randint(self.recipe.inventions, count, device=self._device)
+            images = torch.cat([images, self._inventions.draw(numbers, corpus.images)])
+            crops = torch.cat([crops, len(corpus.crops) + numbers])
+        images = augment(images, self.recipe.augmentation)
+        images = images.contiguous(memory_format=torch.channels_last)
         self._mix_style.draw(images)
 
-        first = schedule.phase_one_steps
-        in_phase_one = self.step < first
         if in_phase_one:
             done = (self.step + 0.5) / first
             loss = self._phase_one(images, people, corpus.camera_groups[crops])

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.nn.functional import interpolate
 
 import reid
 from reid.datasets import LabelledCrop, label
 from reid.errors import ModelError
 from reid.evaluation import figures, rank
 from reid.model_file import ModelFile
+from reid.training.corpus import read_images
+from reid.training.inventions import Inventions
 from reid.training.recipe import read_recipe
 from reid.training.run import Sitting, train
 from reid.training.teachers import teacher_targets
@@ -61,8 +62,9 @@ STUDENT = """
 based_on = "recipe.toml"
 start_from = "recipe.safetensors"
 teachers = [{model = "recipe.safetensors", weight = 3}, {model = "vit.safetensors"}]
+inventions = 8
 architecture = {last_stage_blocks = 1, pyramid_width = 8}
-schedule = {phase_one_share = 0}
+schedule = {phase_one_share = 0, inventions_per_batch = 2}
 """
 
 
@@ -126,22 +128,36 @@ def test_a_student_trains_its_missing_teachers_first_and_comes_to_agree_with_the
 
     recipe = read_recipe(data / "student.toml")
     trainer = Trainer(recipe, data / "crops", data / "student.pt")
-    images = trainer.corpus.images
+
+    def with_inventions(model):
+        crops = read_images(trainer.corpus.crops, model.architecture)
+        return model(torch.cat([crops, Inventions(8, 16, "cpu").draw(torch.arange(8), crops)]))
+
     with torch.no_grad():
         trainer.model.stages[0].eval()  # So few steps leave the other stages' statistics behind.
-        imitated = trainer.model(images.float())
+        imitated = with_inventions(trainer.model)
         first, second = (
-            ModelFile.find(str(data / teacher.model)).load()(
-                interpolate(images.float(), size, mode="bilinear")
-            )
-            for teacher, size in zip(recipe.teachers, [(64, 32), (28, 14)], strict=True)
+            with_inventions(ModelFile.find(str(data / teacher.model)).load())
+            for teacher in recipe.teachers
         )
-    targets = teacher_targets(recipe, images, data)
+    targets = teacher_targets(recipe, trainer.corpus, data)
     first, second = first - first.mean(0), second - second.mean(0)
     products = 3 * first @ first.T + second @ second.T
     lengths = products.diagonal().sqrt()
     assert torch.allclose(targets @ targets.T, products / lengths.outer(lengths), atol=0.02)
     assert (imitated * targets).sum(1).mean() > 0.6
+
+
+def test_inventions_keep_greys_and_join_two_crops_alike_at_any_size():
+    black_and_white = torch.tensor([0, 255], dtype=torch.uint8).view(2, 1, 1, 1)
+    small, large = (
+        Inventions(200, 2, "cpu").draw(torch.arange(200), black_and_white.expand(2, 3, rows, 4))
+        for rows in (9, 17)
+    )
+    assert torch.allclose(small, large[:, :, ::2], atol=0.1)
+    assert torch.allclose(small, small[:, :1], atol=0.1)
+    # Half of the inventions take their legs from another crop, and half of those differ.
+    assert 35 < ((small[:, 0, 0, 0] - small[:, 0, -1, 0]).abs() > 250).sum() < 65
 
 
 @pytest.mark.parametrize(
@@ -151,6 +167,7 @@ def test_a_student_trains_its_missing_teachers_first_and_comes_to_agree_with_the
         ('start_from="mine.safetensors"', "from itself"),
         ('held_out.folder="nowhere"', "nowhere holds no images"),
         ("held_out.every=99", "two people"),
+        ("schedule.inventions_per_batch=4", "needs inventions and teachers"),
         ('architecture.backbone="resnet50.typo"', "no backbone named"),
     ],
 )
@@ -187,7 +204,10 @@ def test_saved_vectors_of_any_model_can_be_evaluated(data, crosscam):
 
 
 def test_every_recipe_is_valid_and_has_recipes_for_its_teachers():
-    for file in set(RECIPES.glob("*.toml")) - {RECIPES / "public-sets.toml"}:
+    for file in set(RECIPES.glob("*.toml")) - {
+        RECIPES / "public-sets.toml",
+        RECIPES / "unseen-sites.toml",
+    }:
         for model in read_recipe(file).models_needed:
             assert (RECIPES / model).with_suffix(".toml").exists()
 
