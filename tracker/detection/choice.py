@@ -77,9 +77,11 @@ def _ultralytics(options: runtime.Options) -> ModuleType:
 
 
 def _yolo(weights: Path, options: runtime.Options) -> runtime.Network:
-    return _network(
-        weights.stem, weights, lambda: _ultralytics(options).YoloPeople(weights), BOX_DECODING
-    )
+    def build() -> "nn.Module":
+        people: nn.Module = _ultralytics(options).YoloPeople(weights)
+        return people
+
+    return _network(weights.stem, weights, build, BOX_DECODING, is_one_graph=True)
 
 
 def _detr(folder: Path, options: runtime.Options, otherwise: str) -> runtime.Network:
@@ -101,7 +103,7 @@ def _detr(folder: Path, options: runtime.Options, otherwise: str) -> runtime.Net
 
         return DetrPeople(home)
 
-    return _network(DETR, home / "model.safetensors", build, BEYOND_BACKBONE)
+    return _network(DETR, home / "model.safetensors", build, BEYOND_BACKBONE, is_one_graph=False)
 
 
 def _network(
@@ -109,6 +111,8 @@ def _network(
     weights: Path,
     build: Callable[[], "nn.Module"],
     float_layers: list[str],
+    *,
+    is_one_graph: bool,
 ) -> runtime.Network:
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -119,6 +123,7 @@ def _network(
         example_size=calibration.SIZE,
         cpu_batch_sizes=(1,),
         gpu_batch_size=8,
+        is_one_graph=is_one_graph,
         calibration=runtime.Calibration(
             calibration.varied_images, calibration.agrees, float_layers
         ),
