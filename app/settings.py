@@ -42,7 +42,7 @@ class DetectorSettings(Section):
 
 
 class EncoderSettings(Section):
-    model: str = Field(default="auto", min_length=1)
+    model: str = Field(default="cclm-compact", min_length=1)
 
 
 class TrackingSettings(Section):

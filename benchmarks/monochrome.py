@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from app.services.site import find_encoder, runtime_options
+from app.services.site import runtime_options
 from app.settings import load_settings
 from benchmarks.encoder import in_chunks
 from benchmarks.sets import labelled_sets
 from reid.colours import as_grey
 from reid.encoder import Encoder
 from reid.evaluation import figures, queries_and_gallery, rank
+from reid.model_file import ModelFile
 from reid.photos import read_photo
 from reid.training.calibration import thresholds
 
@@ -18,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the public sets")
     sets, settings = labelled_sets(parser.parse_args().data), load_settings()
-    model = find_encoder(settings)
+    model = ModelFile.find(settings.encoder.model, settings.cache_dir)
     encoder = Encoder(model, runtime_options(settings, print))
     for name in sorted(sets.keys() - {"market"}):
         queries, gallery = queries_and_gallery(*sets[name])

@@ -20,8 +20,7 @@ class Encoder:
             build=model.load,
             example_size=self._size,
             cpu_batch_sizes=(16, 4, 2, 1),
-            gpu_batch_size=64,
-            is_one_graph=not architecture.fusion,
+            gpu_batch_size=256,
             bears_bfloat16=not architecture.fusion,
             activation_ranges=model.card.activation_ranges,
         )

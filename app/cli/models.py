@@ -145,12 +145,14 @@ def fit_parts(
 
 def _load_encoder(model: str | None) -> "Encoder":
     """These commands compare nothing with a store, so any model will do."""
-    from app.services.site import find_encoder, runtime_options
+    from app.services.site import runtime_options
     from app.settings import load_settings
     from reid.encoder import Encoder
+    from reid.model_file import ModelFile
 
     settings = load_settings()
-    return Encoder(find_encoder(settings, model), runtime_options(settings, say))
+    file = ModelFile.find(model or settings.encoder.model, settings.cache_dir)
+    return Encoder(file, runtime_options(settings, say))
 
 
 def _require_folder_of(output: Path) -> None:

@@ -23,18 +23,10 @@ if TYPE_CHECKING:
     from reid.models.embedder import Embedder
 
 Report = Callable[[str], None]
-SHIPPED_FOR = {"cpu": "cclm-compact", "cuda": "cclm-r50"}
 
 
 def runtime_options(settings: Settings, report: Report) -> runtime.Options:
     return runtime.Options(settings.cache_dir, settings.device, report)
-
-
-def find_encoder(settings: Settings, name: str | None = None) -> ModelFile:
-    """Find the one that is named, or else the one that a new store would get."""
-    if (name := name or settings.encoder.model) == "auto":
-        name = SHIPPED_FOR["cuda" if runtime.choose_device(settings.device) == "cuda" else "cpu"]
-    return ModelFile.find(name, settings.cache_dir)
 
 
 class Site:
@@ -67,12 +59,7 @@ class Site:
 
     @cached_property
     def encoder_file(self) -> ModelFile:
-        if self.settings.encoder.model == "auto":
-            # Or opening a store on another computer would re-embed all of it.
-            with self.store.database.read() as session:
-                if (stored := encoders.current(session)) and stored.name in SHIPPED_FOR.values():
-                    return ModelFile.find(stored.name)
-        return find_encoder(self.settings)
+        return ModelFile.find(self.settings.encoder.model, self.settings.cache_dir)
 
     @cached_property
     def encoder_network(self) -> "Embedder":

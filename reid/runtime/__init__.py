@@ -24,9 +24,9 @@ def load(network: Network, options: Options) -> Runner:
         from reid.runtime.on_openvino import OpenVinoRunner
 
         return OpenVinoRunner(network, options)
-    from reid.runtime.on_torch import CudaRunner, ReferenceRunner
+    from reid.runtime.on_torch import TorchRunner
 
-    return CudaRunner(network) if device == "cuda" else ReferenceRunner(network)
+    return TorchRunner(network, "cuda" if device == "cuda" else "cpu")
 
 
 def choose_device(wanted: Device) -> Device:

@@ -48,8 +48,6 @@ class Network:
     cpu_batch_sizes: tuple[int, ...]
     """Largest first, ending in 1. Each is compiled apart, since fixed shapes are faster."""
     gpu_batch_size: int
-    is_one_graph: bool
-    """It reads nothing back from the device and sends it nothing, so a GPU can replay it."""
     bears_bfloat16: bool = False
     """For the layers that are not in int8, where a CPU has it. It would blur box coordinates."""
     activation_ranges: Ranges = field(default_factory=dict)

@@ -77,11 +77,9 @@ def _ultralytics(options: runtime.Options) -> ModuleType:
 
 
 def _yolo(weights: Path, options: runtime.Options) -> runtime.Network:
-    def build() -> "nn.Module":
-        people: nn.Module = _ultralytics(options).YoloPeople(weights)
-        return people
-
-    return _network(weights.stem, weights, build, BOX_DECODING, is_one_graph=True)
+    return _network(
+        weights.stem, weights, lambda: _ultralytics(options).YoloPeople(weights), BOX_DECODING
+    )
 
 
 def _detr(folder: Path, options: runtime.Options, otherwise: str) -> runtime.Network:
@@ -103,7 +101,7 @@ def _detr(folder: Path, options: runtime.Options, otherwise: str) -> runtime.Net
 
         return DetrPeople(home)
 
-    return _network(DETR, home / "model.safetensors", build, BEYOND_BACKBONE, is_one_graph=False)
+    return _network(DETR, home / "model.safetensors", build, BEYOND_BACKBONE)
 
 
 def _network(
@@ -111,8 +109,6 @@ def _network(
     weights: Path,
     build: Callable[[], "nn.Module"],
     float_layers: list[str],
-    *,
-    is_one_graph: bool,
 ) -> runtime.Network:
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -123,7 +119,6 @@ def _network(
         example_size=calibration.SIZE,
         cpu_batch_sizes=(1,),
         gpu_batch_size=8,
-        is_one_graph=is_one_graph,
         calibration=runtime.Calibration(
             calibration.varied_images, calibration.agrees, float_layers
         ),

@@ -30,8 +30,6 @@ def order_for(site: Site) -> Order:
     shared["media_url"] = store.media.shared and store.media.place
     if store.database.is_sqlite or not store.media.shared:
         shared["data_dir"] = settings.data_dir
-    if settings.encoder.model == "auto":  # A node may have another device.
-        shared["encoder"] = settings.encoder.model_copy(update={"model": site.encoder_file.name})
     for name in ("detector", "encoder"):  # A node has another working directory.
         if (file := Path(shared[name].model)).is_file():
             shared[name] = shared[name].model_copy(update={"model": str(file.absolute())})
