@@ -14,7 +14,7 @@ from filelock import FileLock
 from reid.crops import Floats, Pixels
 from reid.runtime.contract import Network, Options
 
-CONVERSION_VERSION = 2
+CONVERSION_VERSION = 3
 """Raise this when conversion changes, so that cached models are made again."""
 
 SHAPES_KEPT = 4

@@ -25,8 +25,7 @@ def finish(trainer: Trainer, output: Path) -> None:
     torch.manual_seed(recipe.seed)
     chosen = torch.randperm(len(corpus.images))[:PROJECTION_CROPS]
     sample = corpus.images[chosen]
-    if not recipe.teachers:  # A student has learnt its projection.
-        fit_projection(model, sample, corpus.person_of_crop[chosen])
+    fit_projection(model, sample, corpus.person_of_crop[chosen])
     varied = (augment(b.float(), recipe.augmentation) for b in sample[:RANGE_CROPS].split(BATCH))
     ranges = measure_ranges(model, int8_layers(model), varied)
 

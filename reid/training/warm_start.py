@@ -8,14 +8,11 @@ from reid.errors import ModelError
 from reid.model_file import ModelFile
 from reid.models.embedder import Embedder, join
 from reid.training.corpus import Corpus
-from reid.training.losses import imitation
 from reid.training.objective import Objective
 from reid.training.projection import ridge
 
 BATCH = 64
 CROPS_PER_PERSON = 3
-UNTAUGHT_LOSS = 0.5
-"""A model that does better has had these teachers before, and keeps the projection it learnt."""
 
 
 def inherit(model: Embedder, source: ModelFile) -> None:
@@ -47,6 +44,4 @@ def fit_heads(objective: Objective, corpus: Corpus, targets: Tensor | None) -> N
         sums = torch.zeros_like(own).index_add_(0, corpus.person_of_crop[crops], branch)
         own.copy_(functional.normalize(sums) * own.norm(dim=1, keepdim=True))
     if targets is not None:
-        joined, wanted = join(branches), targets[crops]
-        if imitation(functional.normalize(model.projection(joined)), wanted) > UNTAUGHT_LOSS:
-            model.projection.weight.copy_(ridge(joined, wanted).T)
+        model.projection.weight.copy_(ridge(join(branches), targets[crops]).T)
