@@ -24,8 +24,9 @@ CROPS_AT_ONCE, CROPS_CHECKED = 1024, 32
 
 MODULES = [f"architecture.{name}=false" for name in ("attention", "mixed_pooling", "pyramid")]
 NO_PHASE_ONE = "schedule.phase_one_share=0"
+ON_GPU = "teacher-dinov2-base", "teacher-r50", "compact-on-gpu", "cclm-r50", "cclm-paper"
 PLANS: dict[str, dict[str, tuple[str, list[str]]]] = {
-    "gpu": {name: (name, []) for name in ("cclm-paper", "cclm-r50", "compact-on-gpu")},
+    "gpu": {name: (name, []) for name in ON_GPU},
     "paper": {"cclm-paper": ("cclm-paper", [])},
     "table3": {
         "baseline": ("cclm-paper", [*MODULES, NO_PHASE_ONE]),
