@@ -9,11 +9,9 @@ from reid.training.recipe import Augmentation
 
 def augment(images: Tensor, shares: Augmentation) -> Tensor:
     images = reframe(images, shares.half_body)
-    if shares.occlusion:
-        images = occlude(images, shares.occlusion)
-    if shares.low_resolution:
-        images = lower_resolution(images, shares.low_resolution)
-    images = relight(images, shares.lighting, shares.colour_cast)
+    images = occlude(images, shares.occlusion)
+    images = lower_resolution(images, shares.low_resolution)
+    images = relight(images, shares.colour_cast)
     if shares.greyscale:
         images = torch.where(chosen(images, shares.greyscale), images.mean(1, True), images)
     return erase(images, shares.erasing) if shares.erasing else images
@@ -59,12 +57,11 @@ def lower_resolution(images: Tensor, share: float) -> Tensor:
     return torch.where(chosen(images, share), blurred, images)
 
 
-def relight(images: Tensor, lighting: float, colour_cast: float) -> Tensor:
-    """Vary gain and gamma in one share of the crops, and white balance in another."""
-    relit = chosen(images, lighting)
+def relight(images: Tensor, colour_cast: float) -> Tensor:
+    """Vary gain and gamma everywhere, and white balance in a share of the crops."""
     cast = torch.cat([uniform(images, -0.12, 0.12) for _ in range(3)], 1)
-    gain = (uniform(images, -0.2, 0.2) * relit + cast * chosen(images, colour_cast)).exp()
-    gamma = (uniform(images, -0.2, 0.2) * relit).exp()
+    gain = (uniform(images, -0.2, 0.2) + cast * chosen(images, colour_cast)).exp()
+    gamma = uniform(images, -0.2, 0.2).exp()
     return (255 * gain * (images / 255) ** gamma).clamp(0, 255)
 
 

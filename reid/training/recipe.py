@@ -88,10 +88,9 @@ class Losses(Section):
 class Augmentation(Section):
     """The share of crops, or for `mix_style` of batches, that each change applies to.
 
-    Every crop is also shifted and scaled a little, and half are flipped.
+    Every crop is also shifted, scaled and relit a little, and half are flipped.
     """
 
-    lighting: Share = 1
     half_body: Share = 0
     low_resolution: Share = 0
     colour_cast: Share = 0
