@@ -23,7 +23,7 @@ def fingerprint(*inputs: object) -> str:
 def has_bfloat16(device: str) -> bool:
     """Without hardware for it, bfloat16 is far slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported()
 
 
